@@ -1,0 +1,1 @@
+"""Studies and benchmarks, installed as `mrfjax.experiments`."""

@@ -1,0 +1,1 @@
+"""Benchmarks: each times mrfjax beside its peers in one run."""
