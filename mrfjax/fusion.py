@@ -1,0 +1,32 @@
+"""Control over what XLA fuses.
+
+XLA's CPU back end recomputes a cheap-looking producer inside each of its consumers, and does not vectorise
+a loop that has a `dynamic_slice` fused into it. Either makes our inner loops ten times slower or more.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+Output = TypeVar("Output")
+
+
+def apart(function: Callable[..., Output], *args: Any) -> Output:
+    """`function(*args)`, compiled apart: its inputs and outputs are real arrays, each computed once."""
+    function = jax.jit(function)
+    shapes = jax.eval_shape(function, *args)
+
+    def never(*_: Any) -> Output:
+        return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+
+    def on_cpu(*args: Any) -> Output:
+        # The CPU back end drops barriers before it fuses, but it never fuses across a branch.
+        return lax.cond(lax.optimization_barrier(jnp.bool_(True)), function, never, *args)
+
+    def elsewhere(*args: Any) -> Output:
+        return lax.optimization_barrier(function(*args))
+
+    return lax.platform_dependent(*args, cpu=on_cpu, default=elsewhere)
