@@ -1,0 +1,17 @@
+"""Images in files. Each format's library is imported when a file first needs it."""
+
+from mrfjax.io.files import read_image, read_labels, write_image
+from mrfjax.io.geometry import align, upright
+from mrfjax.io.image import MAX_LABELS, MAX_VOXELS, FileError, Image
+
+__all__ = [
+    "MAX_LABELS",
+    "MAX_VOXELS",
+    "FileError",
+    "Image",
+    "align",
+    "read_image",
+    "read_labels",
+    "upright",
+    "write_image",
+]

@@ -1,0 +1,76 @@
+"""Finding images in folders, and pairing them with their labels."""
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from mrfjax.io.formats import DICOM, FORMATS, input_format, split_name
+from mrfjax.io.image import FileError, blaming
+
+_NOT_IMAGES = (".csv", ".db", ".ini", ".json", ".md", ".raw", ".txt", ".xml", ".zraw")
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The images directly in a folder, by name: image files, and subfolders of DICOM slices."""
+    with blaming(folder, "list the folder"):
+        entries = _visible(folder)
+        headers = {stem for stem, suffix in map(split_name, entries) if suffix.startswith(".hdr")}
+        images = [
+            entry
+            for entry, (stem, suffix) in zip(entries, map(split_name, entries), strict=True)
+            if (suffix or is_series(entry) or _is_dicom(entry))
+            and not (suffix.startswith(".img") and stem in headers)
+        ]
+    if not images:
+        raise FileError(f"{folder}: the folder holds no images")
+    return images
+
+
+def is_series(path: Path) -> bool:
+    """Whether a path is a folder with DICOM files in it, and so stands for one image."""
+    return path.is_dir() and any(map(_is_dicom, _visible(path)))
+
+
+def expand(paths: Iterable[Path]) -> list[Path]:
+    """The images that paths stand for: a folder that is not a DICOM series gives its images."""
+    return [image for path in paths for image in (list_images(path) if is_collection(path) else [path])]
+
+
+def is_collection(path: Path) -> bool:
+    """Whether a path is a folder of separate images."""
+    return path.is_dir() and not is_series(path)
+
+
+def pair_up(images: Path, labels: Path) -> tuple[list[tuple[Path, Path]], list[Path]]:
+    """Match the files of two folders by name, whatever their formats.
+
+    Returns:
+        The pairs, and the label files that are left over.
+
+    Raises:
+        FileError: An image has no label file, or a name is ambiguous.
+    """
+    first, second = _by_stem(images), _by_stem(labels)
+    if unmatched := [path.name for stem, path in first.items() if stem not in second]:
+        raise FileError(f"{labels}: no label file for {', '.join(unmatched)}")
+    pairs = [(path, second[stem]) for stem, path in first.items()]
+    return pairs, [path for stem, path in second.items() if stem not in first]
+
+
+def _by_stem(folder: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in list_images(folder):
+        other = found.setdefault(unicodedata.normalize("NFC", split_name(path)[0]), path)
+        if other != path:
+            raise FileError(f"{folder}: {other.name} and {path.name} have the same name; keep one")
+    return found
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def _is_dicom(path: Path) -> bool:
+    if not path.is_file() or path.suffix.lower() in _NOT_IMAGES or input_format(path) is not DICOM:
+        return False
+    return path.suffix.lower() in FORMATS or DICOM.load().is_dicom(path)

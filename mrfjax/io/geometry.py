@@ -1,0 +1,67 @@
+"""The same grid in another axis orientation. Nothing here resamples."""
+
+import itertools
+
+import numpy as np
+
+from mrfjax.io.image import Image, describe_shape
+
+_TOLERANCE = 0.05  # in voxels; headers round positions to float32 or to a few decimals
+
+
+def align(other: Image, image: Image) -> np.ndarray:
+    """The values of a one-channel image, such as a mask, indexed like `image`.
+
+    If both files state their place in space, axes are permuted and flipped to match. If one does not, rows
+    are matched to rows, and only the shapes can be checked.
+
+    Raises:
+        ValueError: The two are on different grids.
+    """
+    if other.located and image.located:
+        moved = _reorient(other, _orientation(np.linalg.solve(image.affine, other.affine)))
+        shape = (*image.shape, 1)[:3]
+        corners = np.array([(*corner, 1) for corner in itertools.product(*((0, n - 1) for n in shape))]).T
+        drift = np.linalg.solve(image.affine, moved.affine @ corners) - corners
+        if moved.shape == shape and np.abs(drift).max() <= _TOLERANCE:
+            return moved.values.reshape(image.shape)
+    else:
+        values = other.in_order(image.order).values
+        if values.squeeze().shape == tuple(size for size in image.shape if size != 1):
+            return values.reshape(image.shape)
+    raise ValueError(f"its grid is {_describe(other)}, but the image's is {_describe(image)}")
+
+
+def upright(image: Image) -> Image:
+    """A one-channel image in a standard orientation, so that results do not depend on how it was stored.
+
+    A volume's axes point right, anterior and superior. A single slice gets three axes too, and lies as a
+    radiologist views it. An image that states no orientation is returned as it is. `align` undoes this.
+    """
+    if not image.located:
+        return image
+    from nibabel.orientations import axcodes2ornt, ornt_transform
+
+    target = "RAS" if image.values.squeeze().ndim == 3 else "IPL"
+    return _reorient(image, ornt_transform(_orientation(image.affine), axcodes2ornt(target)))
+
+
+def _orientation(affine: np.ndarray) -> np.ndarray:
+    from nibabel.orientations import io_orientation
+
+    return io_orientation(affine)
+
+
+def _reorient(image: Image, orientation: np.ndarray) -> Image:
+    from nibabel.orientations import apply_orientation, inv_ornt_aff
+
+    values = np.atleast_3d(image.values)
+    affine = image.affine @ inv_ornt_aff(orientation, values.shape)
+    return Image(apply_orientation(values, orientation), affine, located=True)
+
+
+def _describe(image: Image) -> str:
+    if not image.located:
+        return describe_shape(image.shape)
+    rows = "; ".join(" ".join(f"{entry + 0:.6g}" for entry in row) for row in image.affine[:3].round(6))
+    return f"{describe_shape(image.shape)} with affine [{rows}]"

@@ -1,0 +1,123 @@
+"""An image with its place in space, and the limits on what is read."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+MAX_VOXELS = 2**29
+"""The most values a file may hold: 2,048 slices of 512x512."""
+
+MAX_LABELS = 4096
+"""The most distinct values a label map may hold."""
+
+AxisOrder = Literal["xyz", "zyx"]
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Between the world axes of DICOM and ITK and those of NIfTI. It is its own inverse."""
+
+_LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class FileError(ValueError):
+    """A file cannot be used. The message is one line: the file, then the cause."""
+
+
+@contextlib.contextmanager
+def blaming(path: Path, action: str) -> Iterator[None]:
+    """Turn whatever a file library raises into a `FileError` that names the file."""
+    try:
+        yield
+    except FileError:
+        raise
+    except Exception as error:
+        cause = "not enough memory" if isinstance(error, MemoryError) else getattr(error, "strerror", None)
+        cause = " ".join(str(cause or error).split()) or type(error).__name__
+        raise FileError(f"{path}: cannot {action}: {cause}") from error
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Image:
+    """Values on a grid of two or three axes, and where that grid lies.
+
+    Attributes:
+        values: `(*grid)`, or `(*grid, channels)` if `has_channels`.
+        affine: 4x4, from an index into `values` (padded with 0 to three axes) to RAS millimetres.
+        order: "xyz" if the first axis runs along a row, as nibabel has it; "zyx" if the last does, as
+            Pillow, tifffile and SimpleITK have it; None for a bare array.
+        located: Whether the file states a position and orientation. If not, `affine` holds only spacing.
+        has_channels: Whether the last axis holds colours or channels.
+        header: What the writer of the same format needs to repeat the geometry exactly.
+    """
+
+    values: np.ndarray
+    affine: np.ndarray = dataclasses.field(default_factory=lambda: np.eye(4))
+    order: AxisOrder | None = None
+    located: bool = False
+    has_channels: bool = False
+    header: Any = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The grid's shape, without channels."""
+        return self.values.shape[:-1] if self.has_channels else self.values.shape
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        """The distance between neighbours along each axis, in millimetres; 1 where the file gives none."""
+        return tuple(np.linalg.norm(self.affine[:3, : len(self.shape)], axis=0).tolist())
+
+    def with_values(self, values: np.ndarray) -> "Image":
+        """One value for each site of the same grid."""
+        if values.shape != self.shape:
+            raise ValueError(f"values of shape {values.shape} do not fit a grid of shape {self.shape}")
+        return dataclasses.replace(self, values=values, has_channels=False)
+
+    def grey(self) -> "Image":
+        """This image with one channel: the luminance, if it is in colour."""
+        if not self.has_channels:
+            return self
+        if self.values.shape[-1] != len(_LUMINANCE):
+            raise ValueError(f"it has {self.values.shape[-1]} channels; save the one to use as its own file")
+        return self.with_values(self.values @ _LUMINANCE)
+
+    def in_order(self, order: AxisOrder | None) -> "Image":
+        """A one-channel image with its axes in the given order. Bare arrays are never transposed."""
+        if order is None or self.order in (None, order):
+            return self
+        affine = reverse_axes(self.affine, self.values.ndim)
+        return dataclasses.replace(self, values=self.values.T, affine=affine, order=order)
+
+
+def reverse_axes(affine: np.ndarray, ndim: int) -> np.ndarray:
+    """The affine of the transposed grid."""
+    return affine[:, [*reversed(range(ndim)), *range(ndim, 4)]]
+
+
+def raster_affine(spacing: Sequence[float]) -> np.ndarray:
+    """Where ITK and its viewers put a "zyx" grid that states no position."""
+    scales = [*reversed(spacing), 1.0, 1.0][:4]
+    return reverse_axes(LPS_TO_RAS @ np.diag(scales), len(spacing))
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Refuse a shape, as a header claims it, before any memory is spent on it."""
+    if math.prod(map(int, shape)) > MAX_VOXELS:
+        raise ValueError(f"its size, {describe_shape(shape)}, is over the limit of {MAX_VOXELS:,} voxels")
+
+
+def single_volume(shape: Sequence[int]) -> tuple[int, ...]:
+    """The shape without its axes past the third, which must have length 1."""
+    check_size(shape)
+    if (count := math.prod(map(int, shape[3:]))) != 1:
+        raise ValueError(f"it holds {count} volumes ({describe_shape(shape)}); save one as its own file")
+    return tuple(shape[:3])
+
+
+def describe_shape(shape: Sequence[int]) -> str:
+    """A shape as people write it, such as 181x217x181."""
+    return "x".join(map(str, shape))
