@@ -1,5 +1,6 @@
 """One reader and one writer for every format."""
 
+import contextlib
 import dataclasses
 import os
 from pathlib import Path
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mrfjax.io.atomic import replacing
 from mrfjax.io.formats import input_format, output_format
-from mrfjax.io.image import MAX_LABELS, Image, blaming, describe_shape
+from mrfjax.io.image import MAX_LABELS, FileError, Image, blaming, describe_shape
 
 # Labels stored with a slope come back near whole numbers, not on them.
 _ROUNDING_TOLERANCE = 0.05
@@ -66,6 +67,16 @@ def write_image(path: str | os.PathLike[str], values: ArrayLike, like: Image | N
         image = _checked(Image(values)) if like is None else like.with_values(values)
         with replacing(path) as temporary:
             target.load().write(temporary, image)
+            _verify(temporary, image)
+
+
+def _verify(path: Path, image: Image) -> None:
+    """On a full disk, the NRRD and TIFF writers can return as if all were well."""
+    with contextlib.suppress(FileError):
+        stored = read_image(path).in_order(image.order).values
+        if np.array_equal(stored.squeeze(), image.values.squeeze(), equal_nan=True):
+            return
+    raise OSError("the file does not read back whole; is the disk full?")
 
 
 def _read(path: Path, *, as_labels: bool) -> Image:

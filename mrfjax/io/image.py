@@ -71,6 +71,11 @@ class Image:
         """The distance between neighbours along each axis, in millimetres; 1 where the file gives none."""
         return tuple(np.linalg.norm(self.affine[:3, : len(self.shape)], axis=0).tolist())
 
+    def squeezed(self) -> np.ndarray:
+        """The values, with two grid axes if they are a single slice of a volume."""
+        is_slice = len(self.shape) == 3 and 1 in self.shape
+        return self.values.squeeze(self.shape.index(1)) if is_slice else self.values
+
     def with_values(self, values: np.ndarray) -> "Image":
         """One value for each site of the same grid."""
         if values.shape != self.shape:

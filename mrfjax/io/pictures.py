@@ -20,7 +20,10 @@ def read(path: Path, as_labels: bool) -> Image:
         elif getattr(file, "n_frames", 1) > 1:
             raise ValueError("it is an animation; save one frame, or a TIFF stack")
 
-        if file.format == "PNG" and file.mode not in _GREY_MODES and ";16" in str(file.tile[0].args):
+        stored_as = str(file.tile[0].args) if file.format == "PNG" else ""
+        if stored_as == "LA;16B":
+            raise ValueError("16-bit grey with transparency would lose 8 bits; save it without transparency")
+        if stored_as in ("RGB;16B", "RGBA;16B"):
             values = _read_deep_colour(path)
         else:
             shown = PIL.ImageOps.exif_transpose(file)
@@ -35,12 +38,8 @@ def _read_deep_colour(path: Path) -> np.ndarray:
     """Pillow keeps only 8 of the 16 bits of a PNG with several channels."""
     from mrfjax.io.itk import read_with
 
-    values = read_with(path, "PNGImageIO").values
-    return values[..., :3] if values.shape[-1] >= 3 else values[..., 0]
+    return read_with(path, "PNGImageIO").values[..., :3]
 
 
 def write(path: Path, image: Image) -> None:
-    values = image.in_order("zyx").values
-    if values.ndim == 3:
-        values = values.squeeze(values.shape.index(1))
-    PIL.Image.fromarray(values).save(path)
+    PIL.Image.fromarray(image.in_order("zyx").squeezed()).save(path)
