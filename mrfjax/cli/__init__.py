@@ -1,0 +1,42 @@
+"""The `mrfjax` command. Commands import JAX only once their arguments are checked, so help is quick."""
+
+import os
+import warnings
+from pathlib import Path
+
+import typer
+
+from mrfjax.cli.demo import demo
+from mrfjax.cli.evaluate import evaluate
+from mrfjax.cli.segment import segment
+from mrfjax.cli.supervised import predict, train
+from mrfjax.cli.terminal import reporting_errors
+
+app = typer.Typer(
+    help="Contextual image segmentation with Markov random fields and iterated pixel classification.",
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(reporting_errors(demo))
+app.command()(reporting_errors(segment))
+app.command()(reporting_errors(train))
+app.command()(reporting_errors(predict))
+app.command()(reporting_errors(evaluate))
+
+
+def main() -> None:
+    """Run the command line."""
+    _use_compilation_cache()
+    app(prog_name="mrfjax")
+
+
+def _use_compilation_cache() -> None:
+    """Keep compiled programs between runs. JAX reads these settings when it is imported."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "mrfjax"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # A cache that cannot be used costs only time.
+    warnings.filterwarnings("ignore", message="Error (reading|writing) persistent compilation cache")

@@ -13,7 +13,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 # k-means splits a large class before it gives a rare one a centre. Roots of the counts even the classes out.
 _COUNT_POWERS = (1.0, 0.5, 0.2)
-_EM_STEPS = 200
+_RELOCATIONS = 2
+_EM_STEPS = 400
 _TINY = 1e-30
 
 
@@ -44,15 +45,35 @@ def fit_mixture(
     values, shares = (centres - low) / span, counts / counts.sum()
 
     if means is None:
-        starts = jax.vmap(lambda power: _k_means(values, shares**power, num_classes))(
-            jnp.array(_COUNT_POWERS)
-        )
+        best = _search(values, shares, num_classes)
     else:
-        starts = (jnp.asarray(means, jnp.float32)[None] - low) / span
-    fits, likelihoods = jax.vmap(lambda start: _em(values, shares, start, fixed=means is not None))(starts)
-    best = jax.tree.map(lambda leaf: leaf[jnp.argmax(likelihoods)], fits)
-    order = jnp.argsort(best.means)
-    return Mixture(low + span * best.means[order], span * best.sigma, best.proportions[order])
+        best, _ = _em(values, shares, (jnp.asarray(means, jnp.float32) - low) / span, fixed=True)
+    return Mixture(low + span * best.means, span * best.sigma, best.proportions)
+
+
+def _search(values: Array, shares: Array, num_classes: int) -> Mixture:
+    """The likeliest EM fit, from the k-means starts and then from the best fit with one class moved."""
+    starts = jax.vmap(lambda power: _k_means(values, shares**power, num_classes))(jnp.array(_COUNT_POWERS))
+
+    def attempt(index: Array, best: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
+        start = jnp.where(index < len(starts), starts[index], _relocate(best[0].means))
+        fit = _em(values, shares, start, fixed=False)
+        return jax.tree.map(lambda new, old: jnp.where(fit[1] > best[1], new, old), fit, best)
+
+    unfitted = Mixture(starts[0], jnp.float32(1), jnp.zeros_like(starts[0])), jnp.float32(-jnp.inf)
+    return jax.lax.fori_loop(0, len(starts) + _RELOCATIONS, attempt, unfitted)[0]
+
+
+def _relocate(means: Array) -> Array:
+    """Merge the two closest classes, and put the freed one in the widest gap.
+
+    EM's usual local maximum has two means on one large class, and none on a small class beside it.
+    """
+    if len(means) < 3:
+        return means
+    gaps, middles = jnp.diff(means), (means[1:] + means[:-1]) / 2
+    closest = gaps.argmin()
+    return means.at[closest].set(middles[closest]).at[closest + 1].set(middles[gaps.argmax()])
 
 
 def _k_means(values: Array, weights: Array, num_classes: int) -> Array:
@@ -99,4 +120,6 @@ def _em(values: Array, shares: Array, means: Array, *, fixed: bool) -> tuple[Mix
 
     nearest = jnp.abs(values - means[:, None]).argmin(axis=0)
     fit = jax.lax.fori_loop(0, _EM_STEPS, step, maximise(jax.nn.one_hot(nearest, len(means), axis=0), means))
-    return fit, jnp.sum(shares * jax.nn.logsumexp(log_joint(fit), axis=0))
+    order = jnp.argsort(fit.means)
+    likelihood = jnp.sum(shares * jax.nn.logsumexp(log_joint(fit), axis=0))
+    return Mixture(fit.means[order], fit.sigma, fit.proportions[order]), likelihood

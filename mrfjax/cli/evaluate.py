@@ -1,0 +1,115 @@
+"""`mrfjax evaluate`."""
+
+import csv
+import dataclasses
+import math
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mrfjax.cli.terminal import for_each
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Scores:
+    name: str
+    num_voxels: int
+    error: float
+    num_foreground: int
+    foreground_error: float
+    overlaps: dict[int, tuple[float, float]]
+    """Dice and Jaccard, for each label that either map holds."""
+
+
+def evaluate(
+    predicted: Annotated[
+        Path, typer.Argument(metavar="PREDICTED", help="A label file, or a folder of them.")
+    ],
+    true: Annotated[Path, typer.Argument(metavar="TRUE", help="The same, with matching names in a folder.")],
+    report: Annotated[
+        Path | None, typer.Option("--csv", metavar="FILE", help="Also write a row for each file and label.")
+    ] = None,
+) -> None:
+    """Score labels against the true ones: error, Dice and Jaccard.
+
+    Errors are pooled over all voxels. Dice and Jaccard are means over the files in which a label occurs.
+    """
+    from mrfjax.cli import batch, paths
+
+    pairs = batch.pairs(predicted, true)
+    if report:
+        paths.check_output(report, [path for pair in pairs for path in pair])
+    scores: list[_Scores] = []
+    complete = for_each(pairs, lambda pair: scores.append(_score(*pair)))
+    if scores:
+        _print_summary(scores)
+    if not complete:
+        raise typer.Exit(1)
+    if report:
+        _write_report(report, scores)
+
+
+def _score(predicted_path: Path, true_path: Path) -> _Scores:
+    import numpy as np
+
+    from mrfjax.cli import batch
+
+    truth = batch.read_labels(true_path)
+    guess = batch.on_grid(batch.read_labels(predicted_path), predicted_path, truth, true_path)
+
+    from mrfjax import metrics
+
+    labels = np.union1d(np.unique(guess.values), np.unique(truth.values)).astype(np.int64)
+    predicted, true = (np.searchsorted(labels, image.values).astype(np.int32) for image in (guess, truth))
+    dice, jaccard = (
+        score(predicted, true, len(labels)).tolist() for score in (metrics.dice, metrics.jaccard)
+    )
+    foreground = truth.values != 0
+    return _Scores(
+        name=predicted_path.name,
+        num_voxels=true.size,
+        error=float(metrics.error_rate(predicted, true)),
+        num_foreground=int(foreground.sum()),
+        foreground_error=float(metrics.error_rate(predicted, true, foreground)),
+        overlaps=dict(zip(labels.tolist(), zip(dice, jaccard, strict=True), strict=True)),
+    )
+
+
+def _print_summary(scores: Sequence[_Scores]) -> None:
+    voxels = [score.num_voxels for score in scores]
+    error = statistics.fmean([score.error for score in scores], voxels)
+    typer.echo(f"error {error:.2%} of {sum(voxels):,} voxels in {len(scores)} file{'s' * (len(scores) != 1)}")
+    if filled := [score for score in scores if score.num_foreground]:
+        voxels = [score.num_foreground for score in filled]
+        error = statistics.fmean([score.foreground_error for score in filled], voxels)
+        typer.echo(f"error {error:.2%} of the {sum(voxels):,} voxels whose true label is not 0")
+
+    typer.echo(f"{'label':>7} {'Dice':>7} {'Jaccard':>7}")
+    for label in sorted({label for score in scores for label in score.overlaps}):
+        overlaps = [score.overlaps[label] for score in scores if label in score.overlaps]
+        dice, jaccard = map(statistics.fmean, zip(*overlaps, strict=True))
+        typer.echo(f"{label:>7} {dice:>7.4f} {jaccard:>7.4f}")
+
+
+def _write_report(path: Path, scores: Sequence[_Scores]) -> None:
+    from mrfjax.io.atomic import replacing
+    from mrfjax.io.image import blaming
+
+    with (
+        blaming(path, "write"),
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(["file", "label", "dice", "jaccard", "error", "foreground_error"])
+        for score in scores:
+            # A spreadsheet would run such a name as a formula.
+            name = f"'{score.name}" if score.name.startswith(_FORMULA_STARTS) else score.name
+            for label, overlaps in score.overlaps.items():
+                numbers = (*overlaps, score.error, score.foreground_error)
+                writer.writerow([name, label, *("" if math.isnan(n) else f"{n:.6g}" for n in numbers)])

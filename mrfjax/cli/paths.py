@@ -1,0 +1,74 @@
+"""Deciding where results go, and refusing a bad choice before any work."""
+
+import os
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mrfjax.io.formats import output_format, result_name, split_name
+from mrfjax.io.image import FileError, blaming
+
+
+def plan_outputs(sources: Sequence[Path], output: str, also_read: Iterable[Path] = ()) -> list[Path]:
+    """The result's path for each source.
+
+    `output` is a folder if it is one already, ends in a slash or has no suffix, or if there are several
+    sources. Folders are not made here, so that a run that fails leaves none.
+    """
+    path = Path(output)
+    as_folder = path.is_dir() or output.endswith(("/", os.sep))
+    if not as_folder and len(sources) == 1 and path.suffix:
+        output_format(path)
+        check_output(path, [*sources, *also_read])
+        return [path]
+    if not as_folder and split_name(path)[1]:
+        raise FileError(f"{path}: {len(sources)} images need a folder as the output, not a file")
+
+    check_folder(path)
+    targets = [path / result_name(source) for source in sources]
+    first_with_name: dict[str, int] = {}
+    for index, target in enumerate(targets):
+        # Many file systems ignore case and how an accent is composed.
+        first = first_with_name.setdefault(unicodedata.normalize("NFC", target.name).casefold(), index)
+        if first != index:
+            raise FileError(f"{target}: both {sources[first]} and {sources[index]} would be written there")
+    _check_replaceable(targets, [*sources, *also_read])
+    return targets
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output file that is an input, or that cannot be written."""
+    _check_replaceable([path], inputs)
+    _check_writable(path.parent, path)
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse an output folder that can be neither written to nor made."""
+    with blaming(folder, "write"):
+        _check_writable(next(parent for parent in (folder, *folder.parents) if parent.exists()), folder)
+
+
+def make_folder(folder: Path) -> None:
+    with blaming(folder, "make the folder"):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def _check_writable(folder: Path, target: Path) -> None:
+    with blaming(target, "write"):
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def _check_replaceable(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
+    read = {_identity(path): path for path in inputs if path.exists()}
+    for target in filter(Path.exists, targets):
+        if source := read.get(_identity(target)):
+            raise FileError(f"{target}: this would overwrite the input {source}; choose another output")
+        if not target.is_file():
+            raise FileError(f"{target}: this exists and is not an ordinary file; choose another output")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """The same for two paths to one file, through links or in another case."""
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -1,0 +1,138 @@
+"""What the user sees besides results: errors, warnings and progress, all on standard error."""
+
+import concurrent.futures
+import contextlib
+import functools
+import os
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from mrfjax.loop import Progress, Status
+
+Arguments = ParamSpec("Arguments")
+Item = TypeVar("Item")
+
+_INTERRUPTED = 130
+_SECONDS_PER_LOG_LINE = 5.0
+
+
+def tell(kind: str, message: object) -> None:
+    """Print one line on standard error."""
+    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr, flush=True)
+
+
+def describe_ending(status: "Status", num_steps: int) -> str:
+    """How a loop ended, in words."""
+    words = {"MAX_STEPS": "stopped at the limit", "OSCILLATING": "stopped with a few sites flipping"}
+    return f"{words.get(status.name, status.name.lower())} after {num_steps} step{'s' * (num_steps != 1)}"
+
+
+def reporting_errors(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """Make a command report bad input and warnings in one line each, and stop at once on Ctrl-C."""
+
+    @functools.wraps(command)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell("warning", message)
+            try:
+                command(*args, **kwargs)
+            except BrokenPipeError:
+                raise
+            except (ValueError, OSError, MemoryError) as error:
+                tell("error", str(error) or "not enough memory")
+                raise typer.Exit(1) from error
+            except KeyboardInterrupt:
+                tell("error", "interrupted")
+                sys.stdout.flush()
+                # An ordinary exit would wait for the compiled program that is still running.
+                os._exit(_INTERRUPTED)
+
+    return run
+
+
+def for_each(items: Iterable[Item], work: Callable[[Item], None]) -> bool:
+    """Work through a batch, reporting each bad item and going on. Returns whether all succeeded."""
+    succeeded = True
+    for item in items:
+        try:
+            work(item)
+        except ValueError as error:
+            tell("error", error)
+            succeeded = False
+    return succeeded
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put a file's name before the message of an error about its contents."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise ValueError(f"{path}: not enough memory") from error
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drop what file libraries print by themselves, from C++ too. Their failures arrive as exceptions."""
+    with contextlib.ExitStack() as stack:
+        null = stack.enter_context(Path(os.devnull).open("w"))
+        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+            stream.flush()
+            saved = os.dup(descriptor)
+            stack.callback(os.close, saved)
+            stack.callback(os.dup2, saved, descriptor)
+            os.dup2(null.fileno(), descriptor)
+        yield
+
+
+def with_progress(description: str, work: Callable[["Progress"], Item]) -> Item:
+    """Run `work(progress)` under a progress bar, or with a line every few seconds if there is no terminal.
+
+    The work runs in another thread, because Python takes Ctrl-C only between calls to compiled code.
+    """
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TextColumn("{task.fields[state]}"),
+        bars.TimeElapsedColumn(),
+    )
+    display = bars.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    )
+    task = display.add_task(description, total=None, state="starting")
+    outcome: concurrent.futures.Future[Item] = concurrent.futures.Future()
+
+    def report(step: int, total: int, measure: float) -> None:
+        display.update(
+            task, completed=step, total=total, state=f"step {step} of at most {total}: {measure:,.7g}"
+        )
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(report))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    with display if console.is_terminal else contextlib.nullcontext():
+        threading.Thread(target=run, daemon=True).start()
+        start = time.monotonic()
+        while not concurrent.futures.wait([outcome], timeout=_SECONDS_PER_LOG_LINE).done:
+            if not console.is_terminal:
+                tell(description, f"{display.tasks[0].fields['state']} ({time.monotonic() - start:.0f} s)")
+    return outcome.result()
