@@ -18,12 +18,16 @@ _SECONDS_PER_REPORT = 0.25
 
 
 class Status(enum.IntEnum):
-    """Why a loop ended. Results hold the code as an array: compare it with these members."""
+    """Why a loop ended. Results hold the code as an array: compare it with these members.
+
+    `INVALID` is for values that would raise an error outside `jit`, such as a NaN cost.
+    """
 
     RUNNING = 0
     CONVERGED = 1
     MAX_STEPS = 2
     OSCILLATING = 3
+    INVALID = 4
 
 
 def run(

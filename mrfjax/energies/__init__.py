@@ -1,0 +1,1 @@
+"""Likelihoods, priors and the energies made of them."""

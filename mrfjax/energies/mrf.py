@@ -1,0 +1,153 @@
+"""Energies: functions of a labelling, which solvers minimise."""
+
+import abc
+import math
+from collections.abc import Callable, Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from mrfjax import grid
+from mrfjax.energies.graph import Factor, FactorGraph
+from mrfjax.energies.values import as_float, as_pytree, is_concrete
+from mrfjax.grid import Shape
+
+
+class Prior(eqx.Module):
+    """A sum of local terms. Subclass it to add a kind of prior."""
+
+    @abc.abstractmethod
+    def factors(self, mask: Bool[Array, "*grid"], num_labels: int) -> Sequence[Factor]:
+        """The terms on this grid, each made by `Factor.place`."""
+
+    def specialised(self) -> "Prior":
+        """The same prior, with any structure in its values made static. `solve` calls this before it traces."""
+        return self
+
+
+class MRF(eqx.Module):
+    """The energy `sum_p unary[p, labels[p]]` plus the priors.
+
+    Sites outside `mask` cost nothing, and neither does any clique that holds one. Solvers label them 0.
+    An infinite unary cost forbids a label.
+    """
+
+    unary: Float[Array, "*grid K"]
+    priors: tuple[Prior, ...]
+    mask: Bool[Array, "*grid"] | None
+
+    def __init__(self, unary: ArrayLike, *priors: Prior, mask: ArrayLike | None = None):
+        self.unary = as_float(unary)
+        if self.unary.ndim < 2 or self.unary.size == 0:
+            raise ValueError(f"unary must have shape (*grid, K) and not be empty, but has {self.unary.shape}")
+        for prior in priors:
+            if not isinstance(prior, Prior):
+                raise TypeError(f"expected a prior such as Potts(1.0), but got {type(prior).__name__}")
+        self.priors = priors
+        self.mask = None if mask is None else jnp.asarray(np.asarray(mask) != 0 if _on_host(mask) else mask, bool)
+        if self.mask is not None and self.mask.shape != self.shape:
+            raise ValueError(f"the mask has shape {self.mask.shape}, but the grid has {self.shape}")
+
+    @property
+    def shape(self) -> Shape:
+        return self.unary.shape[:-1]
+
+    @property
+    def num_labels(self) -> int:
+        return self.unary.shape[-1]
+
+    @property
+    def inside(self) -> Bool[Array, "*grid"]:
+        return jnp.ones(self.shape, bool) if self.mask is None else self.mask
+
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(factor for prior in self.priors for factor in prior.factors(self.inside, self.num_labels))
+
+    def graph(self) -> tuple[FactorGraph, Float[Array, ""]]:
+        """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""
+        unary = jnp.moveaxis(self.unary, -1, 0)
+        if self.mask is not None:
+            only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
+            unary = jnp.where(self.mask[None], unary, only_zero)
+        least = unary.min(0, keepdims=True)
+        graph = FactorGraph(unary - least, self.factors(), self.inside.sum(dtype=jnp.int32))
+        return graph, least.sum()
+
+    def __call__(self, labels: ArrayLike) -> Float[Array, ""]:
+        """The energy. A label outside 0..K-1 is an error, or gives NaN under `jit`."""
+        return _mrf_energy(self, _checked(labels, self.shape, self.num_labels, self.mask))
+
+
+@jax.jit
+def _mrf_energy(mrf: MRF, labels: Array) -> Array:
+    labels = jnp.where(mrf.inside, labels, 0)
+    unary = jnp.where(mrf.inside[None], jnp.moveaxis(mrf.unary, -1, 0), 0)
+    graph = FactorGraph(unary, mrf.factors(), mrf.inside.sum())
+    energy = graph.costs(grid.pad(labels, [0] * labels.ndim, graph.reach)).sum()
+    return jnp.where(jnp.all((labels >= 0) & (labels < mrf.num_labels)), energy, jnp.nan)
+
+
+class BlackBox(eqx.Module):
+    """Any traceable function from an int32 labelling of `shape` to a number.
+
+    A plain function is static, so arrays in its closure compile into the program. To keep them traced, pass a
+    callable pytree, such as an `equinox.Module` or `jax.tree_util.Partial(fn, data)`.
+    """
+
+    fn: Callable[[Array], Array]
+    shape: Shape = eqx.field(static=True)
+    num_labels: int = eqx.field(static=True)
+
+    def __init__(self, fn: Callable[[Array], Array], shape: Sequence[int], num_labels: int):
+        self.fn = as_pytree(fn)
+        self.shape = tuple(int(size) for size in shape)
+        self.num_labels = int(num_labels)
+        if min(self.shape, default=0) < 1 or self.num_labels < 1:
+            raise ValueError(f"need at least one site and one label, but got {self.shape} and {num_labels}")
+
+    def __call__(self, labels: ArrayLike) -> Float[Array, ""]:
+        energy = jnp.asarray(self.fn(_checked(labels, self.shape, self.num_labels, None)), jnp.float32)
+        if energy.shape:
+            raise ValueError(f"a BlackBox function must return one number, but gave shape {energy.shape}")
+        return energy
+
+    # The rest is the part of FactorGraph's interface that sampling needs.
+
+    @property
+    def num_sites(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def reach(self) -> grid.Offset:
+        return (0,) * len(self.shape)
+
+    @property
+    def allowed(self) -> Bool[Array, "K *grid"]:
+        return jnp.ones((self.num_labels, *self.shape), bool)
+
+    def energies(self, samples: Int[Array, "*grid S"]) -> Float[Array, " S"]:
+        return jax.vmap(self, in_axes=-1)(samples)
+
+
+Energy = MRF | BlackBox
+
+
+def _on_host(array: ArrayLike) -> bool:
+    return not isinstance(array, jax.Array)
+
+
+def _checked(labels: ArrayLike, shape: Shape, num_labels: int, mask: Array | None) -> Array:
+    given = np.asarray(labels) if is_concrete(labels) else jnp.asarray(labels)
+    if given.shape != shape:
+        raise ValueError(f"the labels have shape {given.shape}, but the grid has {shape}")
+    if given.dtype.kind not in "biu":
+        raise TypeError(f"labels must be integers, but have dtype {given.dtype}")
+    if is_concrete((labels, mask)):
+        used = given if mask is None else given[np.asarray(mask)]
+        wrong = used[(used < 0) | (used >= num_labels)]
+        if wrong.size:
+            raise ValueError(f"labels must lie in 0..{num_labels - 1}, but got {wrong[0]}")
+    return jnp.asarray(given.astype(np.int32))

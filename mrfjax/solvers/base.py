@@ -1,0 +1,105 @@
+"""What a solver provides to the driver."""
+
+import abc
+import enum
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from mrfjax.energies.values import as_float, is_concrete
+
+
+class Scope(enum.IntEnum):
+    """The kinds of energy. Each includes those before it."""
+
+    PAIRWISE = 0
+    LOCAL = 1
+    ANY = 2
+
+
+class Step(NamedTuple):
+    """One step's outcome. Energies are those of the problem that the solver was given."""
+
+    state: Any
+    labels: Int[Array, "*grid"]
+    energy: Float[Array, ""]
+    converged: Bool[Array, ""]
+    level: Float[Array, ""] | None = None
+    """What the history records, if not the energy."""
+
+
+class Findings(NamedTuple):
+    """What a solver knows at the end, beside its labels."""
+
+    probabilities: Float[Array, "K *grid"] | None = None
+    lower_bound: ArrayLike = -np.inf
+
+
+class Solver(eqx.Module):
+    """An `init` and a `step`. The problem is a `FactorGraph` or, if the scope is `ANY`, also a `BlackBox`."""
+
+    max_steps: eqx.AbstractVar[int]
+    scope: ClassVar[Scope]
+    stochastic: ClassVar[bool] = False
+
+    def __check_init__(self) -> None:
+        require_count("max_steps", self.max_steps)
+
+    @abc.abstractmethod
+    def init(self, problem: Any, key: Array) -> Any:
+        """The first state."""
+
+    @abc.abstractmethod
+    def step(self, problem: Any, state: Any, key: Array, index: Int[Array, ""]) -> Step:
+        """Improve the state, and propose a labelling."""
+
+    def findings(self, problem: Any, state: Any) -> Findings:
+        return Findings()
+
+    def objections(self, problem: Any) -> dict[str, Bool[Array, ""]]:
+        """Messages about values that the solver cannot handle, each with whether it applies."""
+        return {}
+
+
+class Record(NamedTuple):
+    """The lowest energy so far, and the last step that lowered it by enough to count."""
+
+    energy: Float[Array, ""]
+    index: Int[Array, ""]
+
+    @staticmethod
+    def empty() -> "Record":
+        return Record(jnp.float32(jnp.inf), jnp.int32(0))
+
+    def update(self, energy: Array, index: Array, tolerance: ArrayLike) -> "Record":
+        gained = energy + tolerance * jnp.abs(energy) < self.energy
+        return Record(jnp.where(gained, energy, self.energy), jnp.where(gained, index, self.index))
+
+
+def number(default: float) -> Any:
+    """A traced setting: a sweep over it compiles once."""
+    return eqx.field(default=default, converter=as_float)
+
+
+def static(default: Any) -> Any:
+    """A setting that shapes the program."""
+    return eqx.field(default=default, static=True)
+
+
+def require_count(name: str, value: int) -> None:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, but got {value!r}")
+
+
+def require_range(name: str, value: ArrayLike, interval: str) -> None:
+    """Check a setting against an interval written as, say, `(0, 1]`. A traced value passes."""
+    if is_concrete(value):
+        low, high = map(float, interval[1:-1].split(","))
+        given = np.asarray(value)
+        above = given > low if interval[0] == "(" else given >= low
+        below = given < high if interval[-1] == ")" else given <= high
+        if not np.all(above & below):
+            raise ValueError(f"{name} must lie in {interval}, but got {given}")

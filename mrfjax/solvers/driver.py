@@ -1,0 +1,184 @@
+"""`solve`: the one loop that runs every solver."""
+
+import functools
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from mrfjax import loop
+from mrfjax.energies.graph import Edges, FactorGraph, label_dtype
+from mrfjax.energies.mrf import MRF, BlackBox, Energy
+from mrfjax.energies.values import is_concrete
+from mrfjax.loop import Progress, Status
+from mrfjax.solvers.base import Scope, Solver
+from mrfjax.solvers.choice import best_solver, require_scope
+
+
+class Solution(eqx.Module):
+    """What `solve` found.
+
+    Attributes:
+        labels: The labelling of least energy that any step proposed; 0 outside the mask.
+        energy: Its energy.
+        lower_bound: No labelling has less energy. It is `-inf` from a solver that proves nothing.
+        status: A `Status` code.
+        num_steps: The steps taken.
+        history: Each step's energy, or level for `CrossEntropy`. NaN after `num_steps`.
+        probabilities: The solver's final distribution over each site's labels, if it keeps one.
+    """
+
+    labels: Int[Array, "*grid"]
+    energy: Float[Array, ""]
+    lower_bound: Float[Array, ""]
+    status: Int[Array, ""]
+    num_steps: Int[Array, ""]
+    history: Float[Array, " max_steps"]
+    probabilities: Float[Array, "*grid K"] | None
+
+
+class _Setting(NamedTuple):
+    """What stays fixed through the loop."""
+
+    solver: Solver
+    problem: FactorGraph | BlackBox
+    constant: Array
+    key: Array
+    objections: dict[str, Bool[Array, ""]]
+
+
+class _Carry(NamedTuple):
+    state: Any
+    labels: Array
+    energy: Array
+    history: Array
+    index: Array
+    status: Array
+
+
+def solve(
+    energy: Energy, solver: Solver | None = None, *, key: Array | None = None, progress: Progress | None = None
+) -> Solution:
+    """Minimise an energy. This is a pure function, which runs under `jit` and `vmap`.
+
+    Args:
+        energy: An `MRF` or a `BlackBox`.
+        solver: By default, the best one for this kind of energy.
+        key: Required by a stochastic solver that you name. If `solve` chooses, it uses `jax.random.key(0)`.
+        progress: Called a few times a second with the steps done, `max_steps` and the best energy.
+
+    Raises:
+        ValueError: If the solver cannot handle the energy. Where that depends on traced values, such as a
+            NaN cost under `jit`, the status is `INVALID` and the energy NaN instead.
+    """
+    if not isinstance(energy, MRF | BlackBox):
+        raise TypeError(f"expected an MRF or a BlackBox, but got {type(energy).__name__}")
+    if solver is not None and not isinstance(solver, Solver):
+        raise TypeError(f"expected a solver such as ICM(), but got {solver!r}")
+    if key is None and solver is not None and solver.stochastic:
+        raise ValueError(f"{type(solver).__name__} draws random samples: pass key=jax.random.key(seed)")
+    if isinstance(energy, MRF):
+        priors = tuple(prior.specialised() for prior in energy.priors)
+        if any(new is not old for new, old in zip(priors, energy.priors, strict=True)):
+            energy = MRF(energy.unary, *priors, mask=energy.mask)
+
+    run = _run_compiled if progress is None else functools.partial(_run, progress=progress)
+    solution, objections = run(energy, solver, key)
+    if is_concrete(objections):
+        for message, applies in objections.items():
+            if applies:
+                raise ValueError(message)
+    return solution
+
+
+def _run(
+    energy: Energy, solver: Solver | None, key: Array | None, progress: Progress | None = None
+) -> tuple[Solution, dict[str, Array]]:
+    setting, carry = _start(energy, solver, key)
+    carry = loop.run(
+        functools.partial(_advance, setting),
+        carry,
+        lambda carry: (carry.index, carry.energy + setting.constant, carry.status),
+        setting.solver.max_steps,
+        progress,
+    )
+    return _finish(setting, carry), setting.objections
+
+
+_run_compiled = jax.jit(_run)
+
+
+@jax.jit
+def _start(energy: Energy, solver: Solver | None, key: Array | None) -> tuple[_Setting, _Carry]:
+    problem: FactorGraph | BlackBox
+    if isinstance(energy, MRF):
+        problem, constant = energy.graph()
+        scope = Scope.PAIRWISE if all(isinstance(f, Edges) for f in problem.factors) else Scope.LOCAL
+        objections = _invalid_values(problem, constant)
+    else:
+        problem, constant, scope, objections = energy, jnp.float32(0), Scope.ANY, {}
+    solver = best_solver(scope) if solver is None else solver
+    require_scope(solver, scope)
+    objections |= solver.objections(problem)
+    invalid = functools.reduce(jnp.logical_or, objections.values(), jnp.bool_(False))
+
+    first_key, key = jax.random.split(jax.random.key(0) if key is None else key)
+    carry = _Carry(
+        state=solver.init(problem, first_key),
+        labels=jnp.zeros(problem.shape, label_dtype(problem.num_labels)),
+        energy=jnp.where(invalid, jnp.nan, jnp.inf).astype(jnp.float32),
+        history=jnp.full(solver.max_steps, jnp.nan, jnp.float32),
+        index=jnp.int32(0),
+        status=jnp.where(invalid, Status.INVALID, Status.RUNNING).astype(jnp.int32),
+    )
+    return _Setting(solver, problem, constant, key, objections), carry
+
+
+def _invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Array]:
+    arrays = [factor.weight for factor in graph.factors] + [edges.potential.values for edges in graph.edges]
+    return {
+        "a site's unary costs are NaN, -inf or all infinite: mend them, or leave the site out of the mask": (
+            ~jnp.isfinite(constant)
+        ),
+        "a prior's weight or table holds NaN or -inf": ~jnp.all(jnp.array([a.min() > -jnp.inf for a in arrays])),
+    }
+
+
+@jax.jit
+def _advance(setting: _Setting, carry: _Carry, until: Array) -> _Carry:
+    solver = setting.solver
+
+    def step(carry: _Carry) -> _Carry:
+        key = jax.random.fold_in(setting.key, carry.index)
+        outcome = solver.step(setting.problem, carry.state, key, carry.index)
+        better = outcome.energy <= carry.energy
+        level = outcome.energy if outcome.level is None else outcome.level
+        unfinished = jnp.where(carry.index + 1 < solver.max_steps, Status.RUNNING, Status.MAX_STEPS)
+        return _Carry(
+            state=outcome.state,
+            labels=jnp.where(better, outcome.labels, carry.labels),
+            energy=jnp.where(better, outcome.energy, carry.energy),
+            history=carry.history.at[carry.index].set(level),
+            index=carry.index + 1,
+            status=jnp.where(outcome.converged, Status.CONVERGED, unfinished).astype(jnp.int32),
+        )
+
+    return lax.while_loop(lambda carry: (carry.status == Status.RUNNING) & (carry.index < until), step, carry)
+
+
+@jax.jit
+def _finish(setting: _Setting, carry: _Carry) -> Solution:
+    probabilities, lower_bound = setting.solver.findings(setting.problem, carry.state)
+    return Solution(
+        labels=carry.labels.astype(jnp.int32),
+        energy=carry.energy + setting.constant,
+        # A tight bound can exceed the energy by rounding.
+        lower_bound=jnp.minimum(lower_bound, carry.energy) + setting.constant,
+        status=carry.status,
+        num_steps=carry.index,
+        history=carry.history + setting.constant,
+        probabilities=None if probabilities is None else jnp.moveaxis(probabilities, 0, -1),
+    )

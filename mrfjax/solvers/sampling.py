@@ -1,0 +1,48 @@
+"""Random labellings, drawn fast and as often as wanted.
+
+Each site and each sample has a tag of two random words from the PRNG key. The draw for a site in a sample is
+a hash of the two tags: ten vector instructions, where `jax.random` takes over a hundred. A sample can be
+drawn again from its tag, so nothing needs to keep it.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt32
+
+from mrfjax.energies.graph import label_dtype
+from mrfjax.grid import Shape
+
+RESOLUTION = 2**30
+"""Uniform draws are integers below this."""
+
+
+def tags(key: Array, shape: Shape) -> UInt32[Array, "2 *shape"]:
+    return jax.random.bits(key, (2, *shape), jnp.uint32)
+
+
+def uniforms(sites: UInt32[Array, "2 *grid"], samples: UInt32[Array, "2 S"]) -> Int[Array, "*grid S"]:
+    """An independent uniform integer below `RESOLUTION` for each site in each sample."""
+    samples = samples.reshape(2, *[1] * (sites.ndim - 1), -1)
+    sites = sites[..., None]
+    word = (sites[0] ^ samples[0]) * np.uint32(0x7FEB352D)
+    word = ((word ^ (word >> 16)) + (sites[1] ^ samples[1])) * np.uint32(0x846CA68B)
+    word = (word ^ (word >> 15)) * np.uint32(0x9E3779B1)
+    return (word >> 2).astype(jnp.int32)
+
+
+def thresholds(probabilities: Float[Array, "K *grid"]) -> Int[Array, "K-1 *grid"]:
+    """Where each label's share of the uniform draws ends. A probability of zero gets exactly none."""
+    shares = jnp.round(probabilities * RESOLUTION).astype(jnp.int32)
+    likeliest = jax.nn.one_hot(shares.argmax(0), len(shares), axis=0, dtype=jnp.int32)
+    shares += likeliest * (RESOLUTION - shares.sum(0, keepdims=True, dtype=jnp.int32))
+    return jnp.cumsum(shares, axis=0, dtype=jnp.int32)[:-1]
+
+
+def draw(
+    limits: Int[Array, "K-1 *grid"], sites: UInt32[Array, "2 *grid"], samples: UInt32[Array, "2 S"]
+) -> Int[Array, "*grid S"]:
+    """A label for each site in each sample, from the distribution with these `thresholds`."""
+    uniform = uniforms(sites, samples)
+    labels = sum((uniform >= limit[..., None] for limit in limits), jnp.zeros_like(uniform))
+    return labels.astype(label_dtype(len(limits) + 1))
