@@ -15,7 +15,14 @@ from .energies.pairwise import TruncatedQuadratic as TruncatedQuadratic
 from .energies.pairwise import contrast_weights as contrast_weights
 from .loop import Status as Status
 from .segmentation import segment as segment
+from .solvers.annealing import SimulatedAnnealing as SimulatedAnnealing
+from .solvers.annealing import sample as sample
+from .solvers.belief_propagation import BeliefPropagation as BeliefPropagation
 from .solvers.cross_entropy import CrossEntropy as CrossEntropy
 from .solvers.driver import Solution as Solution
 from .solvers.driver import solve as solve
+from .solvers.icm import ICM as ICM
+from .solvers.mean_field import MeanField as MeanField
+from .solvers.relaxation import RelaxationLabeling as RelaxationLabeling
 from .solvers.tiled import TiledCrossEntropy as TiledCrossEntropy
+from .solvers.tree_reweighted import TreeReweighted as TreeReweighted

@@ -40,7 +40,7 @@ class Cliques(Prior):
             raise ValueError(f"offsets on this grid have {mask.ndim} entries, but got {self.offsets}")
         potential: Callable[..., Array] = _Sitewise(self.potential)
         if len(self.offsets) == 2:
-            potential = Table(potential(*jnp.indices((num_labels, num_labels))), band=None)
+            potential = Table(potential(*jnp.indices((num_labels, num_labels))))
         return [Factor.place(self.offsets, self.weight, potential, mask)]
 
 
@@ -111,7 +111,9 @@ class Frame(Prior):
         arrays = [np.asarray(kernel, np.float32) for kernel in filters]
         potentials = potential if isinstance(potential, Sequence) else [potential] * len(arrays)
         if len(potentials) != len(arrays):
-            raise ValueError(f"{len(arrays)} filters need one potential or as many, but got {len(potentials)}")
+            raise ValueError(
+                f"{len(arrays)} filters need one potential or as many, but got {len(potentials)}"
+            )
         if not all(kernel.any() for kernel in arrays):
             raise ValueError("each filter needs an entry that is not zero")
         self.kernels = tuple(as_float(kernel[kernel != 0]) for kernel in arrays)

@@ -5,14 +5,16 @@ Labellings may have further axes after the grid's, over which their costs are ba
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import grid
+from mrfjax.energies.values import as_float
 from mrfjax.fusion import apart
 from mrfjax.grid import Offset, Shape
 
@@ -46,31 +48,66 @@ def pick(costs: Float[Array, "K *grid"], labels: Int[Array, "..."]) -> Array:
     return picked
 
 
-def cheapest(cost_of: Callable[[Array], Array], num_labels: int) -> tuple[Array, Array]:
+def lesser(a: Array, b: ArrayLike) -> Array:
+    """`jnp.minimum` for values that hold no NaN, which compiles to one instruction."""
+    return jnp.where(a < b, a, b)
+
+
+def least(cost_of: Callable[[Any], Array], num_labels: int, minimum: Callable = lesser) -> Array:
+    """Each site's least `cost_of(label)`. A slice of labels must work too."""
+    if num_labels > 4 * UNROLLED_LABELS:
+        return cost_of(slice(None)).min(0)
+    return functools.reduce(minimum, map(cost_of, range(num_labels)))
+
+
+def cheapest(cost_of: Callable[[Any], Array], num_labels: int) -> tuple[Array, Array]:
     """Each site's first label of least `cost_of(label)`, and that cost."""
     dtype = label_dtype(num_labels)
-    least = cost_of(jnp.zeros((), dtype))
+    first = cost_of(dtype.type(0))
 
     def compare(best: tuple[Array, Array], label: Array) -> tuple[Array, Array]:
         cost = cost_of(label)
         return jnp.where(cost < best[1], label, best[0]), jnp.where(cost < best[1], cost, best[1])
 
-    best = jnp.zeros(least.shape, dtype), least
+    best = jnp.zeros(first.shape, dtype), first
     rest = np.arange(1, num_labels, dtype=dtype)
     if num_labels <= UNROLLED_LABELS:
         return functools.reduce(compare, rest, best)
     return jax.lax.scan(lambda best, label: (compare(best, label), None), best, rest)[0]
 
 
+def typical(values: Array) -> Float[Array, ""]:
+    """The upper quartile of the sizes that are neither zero nor infinite, or zero if there are none."""
+    sizes = jnp.where(jnp.isfinite(values), jnp.abs(values), 0).ravel()
+    if sizes.size <= 1:
+        return sizes.sum()
+    sample = jnp.sort(sizes[:: sizes.size // 256 | 1])
+    count = jnp.count_nonzero(sample)
+    return jnp.where(count > 0, sample[-1 - count // 4], sizes.max())
+
+
 class Table(eqx.Module):
     """The potential of an edge.
 
     Labels more than `band` apart all cost the table's maximum, and `band` is None if there is no such
-    structure. A `band` of zero also promises a zero diagonal, as in the Potts model.
+    structure. A `band` of zero also promises a zero diagonal, as in the Potts model. A `linear` table is
+    proportional to the distance between the labels, up to its maximum.
     """
 
     values: Float[Array, "K K"]
-    band: int | None = eqx.field(static=True)
+    band: int | None = eqx.field(static=True, default=None)
+    linear: bool = eqx.field(static=True, default=False)
+
+    @staticmethod
+    def of(values: np.ndarray) -> "Table":
+        """A table with whatever structure these values have."""
+        distances = np.abs(np.subtract.outer(*[np.arange(len(values))] * 2))
+        band = int(distances[values != values.max()].max(initial=0))
+        if band == 0 and values.diagonal().any():
+            band = 1
+        linear = band > 0 and 0 < values[0, -1] < np.inf and np.isfinite(values).all()
+        linear = linear and np.allclose(values, np.minimum(distances * values[0, 1], values.max()), 1e-6, 0)
+        return Table(as_float(values), band if band == 0 or band < len(values) - 1 else None, bool(linear))
 
     def __call__(self, first: Array, second: Array) -> Array:
         if self.band == 0:
@@ -78,8 +115,16 @@ class Table(eqx.Module):
         index = first.astype(jnp.int32) * len(self.values) + second.astype(jnp.int32)
         return jnp.take(self.values.ravel(), index, mode="clip")
 
+    @property
+    def structured(self) -> bool:
+        return self.band is not None or self.linear
+
+    def with_values(self, values: Array) -> "Table":
+        """Other values of the same structure."""
+        return Table(values, self.band, self.linear)
+
     def transposed(self) -> "Table":
-        return Table(self.values.T, self.band)
+        return self.with_values(self.values.T)
 
 
 class Factor(eqx.Module):
@@ -91,10 +136,14 @@ class Factor(eqx.Module):
     sites: tuple[Offset, ...] = eqx.field(static=True)
     weight: Float[Array, "*grid"]
     potential: Callable[..., Array]
+    typical_weight: Float[Array, ""]
 
     @staticmethod
     def place(
-        offsets: tuple[Offset, ...], weight: Array, potential: Callable[..., Array], mask: Bool[Array, "*grid"]
+        offsets: tuple[Offset, ...],
+        weight: Array,
+        potential: Callable[..., Array],
+        mask: Bool[Array, "*grid"],
     ) -> "Factor":
         """A factor from a weight that is one number, or one for each position at which the clique fits."""
         corner = np.min(offsets, axis=0)
@@ -106,15 +155,23 @@ class Factor(eqx.Module):
                 f"but have {weight.shape}"
             )
         inside = functools.reduce(jnp.logical_and, (grid.shift(mask, site, False) for site in sites))
+        typical_weight = typical(weight)
         if weight.shape:
             weight = grid.pad(weight, [0] * mask.ndim, np.subtract(mask.shape, fits))
         kind = Edges if isinstance(potential, Table) else Factor
-        return kind(sites, jnp.where(inside, weight, 0), potential)
+        return kind(sites, jnp.where(inside, weight, 0), potential, typical_weight)
 
     def costs(self, padded: Int[Array, "..."]) -> Array:
         """The cost at each position, from labels that extend past the grid's end by the clique's reach."""
         labels = [grid.box(padded, site, self.weight.shape) for site in self.sites]
         return weighted(trailing(self.weight, padded.ndim), self.potential(*labels))
+
+    def typical_cost(self, num_labels: int) -> Float[Array, ""]:
+        """What a clique typically pays for labels that disagree, over its least cost."""
+        labels = np.random.default_rng(0).integers(num_labels, size=(len(self.sites), 64))
+        labels[:, :8] = labels[0, :8]
+        costs = self.potential(*jnp.asarray(labels, label_dtype(num_labels)))
+        return self.typical_weight * typical(costs - costs.min())
 
 
 class Edges(Factor):
@@ -126,6 +183,12 @@ class Edges(Factor):
     def offset(self) -> Offset:
         """From the first site to the second."""
         return tuple(b - a for a, b in zip(*self.sites, strict=True))
+
+    def typical_cost(self, num_labels: int) -> Float[Array, ""]:
+        values = self.potential.values
+        return self.typical_weight * typical(
+            values[0, -1] if self.potential.band == 0 else values - values.min()
+        )
 
     def ends(self) -> list[tuple[Offset, Array, Table]]:
         """From either end of the edges: where the other end is, the weight, and the table from this side."""
@@ -166,6 +229,12 @@ class FactorGraph(eqx.Module):
     @property
     def allowed(self) -> Bool[Array, "K *grid"]:
         return self.unary < jnp.inf
+
+    @property
+    def unit(self) -> Float[Array, ""]:
+        """The typical cost of the strongest clique. Settings in this unit suit an energy of any scale."""
+        unit = jnp.max(jnp.array([0.0, *(factor.typical_cost(self.num_labels) for factor in self.factors)]))
+        return jax.lax.cond(unit > 0, lambda: unit, lambda: jnp.maximum(typical(self.unary), 1e-30))
 
     def favourites(self) -> Int[Array, "*grid"]:
         """The labelling that ignores the priors."""

@@ -11,8 +11,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import grid
-from mrfjax.energies.graph import Factor, FactorGraph
+from mrfjax.energies.graph import Factor, FactorGraph, least
 from mrfjax.energies.values import as_float, as_pytree, is_concrete
+from mrfjax.fusion import apart
 from mrfjax.grid import Shape
 
 
@@ -47,7 +48,9 @@ class MRF(eqx.Module):
             if not isinstance(prior, Prior):
                 raise TypeError(f"expected a prior such as Potts(1.0), but got {type(prior).__name__}")
         self.priors = priors
-        self.mask = None if mask is None else jnp.asarray(np.asarray(mask) != 0 if _on_host(mask) else mask, bool)
+        self.mask = (
+            None if mask is None else jnp.asarray(np.asarray(mask) != 0 if _on_host(mask) else mask, bool)
+        )
         if self.mask is not None and self.mask.shape != self.shape:
             raise ValueError(f"the mask has shape {self.mask.shape}, but the grid has {self.shape}")
 
@@ -64,21 +67,38 @@ class MRF(eqx.Module):
         return jnp.ones(self.shape, bool) if self.mask is None else self.mask
 
     def factors(self) -> tuple[Factor, ...]:
-        return tuple(factor for prior in self.priors for factor in prior.factors(self.inside, self.num_labels))
+        return tuple(
+            factor for prior in self.priors for factor in prior.factors(self.inside, self.num_labels)
+        )
 
     def graph(self) -> tuple[FactorGraph, Float[Array, ""]]:
         """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""
-        unary = jnp.moveaxis(self.unary, -1, 0)
+        unary = apart(lambda: jnp.moveaxis(self.unary, -1, 0))
         if self.mask is not None:
-            only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
-            unary = jnp.where(self.mask[None], unary, only_zero)
-        least = unary.min(0, keepdims=True)
-        graph = FactorGraph(unary - least, self.factors(), self.inside.sum(dtype=jnp.int32))
-        return graph, least.sum()
+            only_zero = (
+                jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
+            )
+            unary = apart(jnp.where, self.mask[None], unary, only_zero)
+        floor = apart(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
+        graph = FactorGraph(unary - floor[None], self.factors(), self.inside.sum(dtype=jnp.int32))
+        return graph, floor.sum()
 
     def __call__(self, labels: ArrayLike) -> Float[Array, ""]:
         """The energy. A label outside 0..K-1 is an error, or gives NaN under `jit`."""
         return _mrf_energy(self, _checked(labels, self.shape, self.num_labels, self.mask))
+
+
+def invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Bool[Array, ""]]:
+    """Messages about costs that define no energy, each with whether it applies."""
+    arrays = [factor.weight for factor in graph.factors] + [edges.potential.values for edges in graph.edges]
+    return {
+        "a site's unary costs are NaN, -inf or all infinite: mend them, or leave the site out of the mask": (
+            ~jnp.isfinite(constant)
+        ),
+        "a prior's weight or table holds NaN or -inf": ~jnp.all(
+            jnp.array([a.min() > -jnp.inf for a in arrays])
+        ),
+    }
 
 
 @jax.jit

@@ -37,10 +37,16 @@ class PairPrior(Prior):
     neighbours: int | tuple[Offset, ...] | None = eqx.field(static=True)
 
     def __init__(self, weights: Weights, neighbours: Neighbours, spacing: ArrayLike | None):
-        self.weights = tuple(map(as_float, weights)) if isinstance(weights, tuple | list) else as_float(weights)
+        self.weights = (
+            tuple(map(as_float, weights)) if isinstance(weights, tuple | list) else as_float(weights)
+        )
         self.neighbours = _static(neighbours)
         self.spacing = None if spacing is None else as_float(spacing)
-        if self.spacing is not None and is_concrete(self.spacing) and not np.all(np.asarray(self.spacing) > 0):
+        if (
+            self.spacing is not None
+            and is_concrete(self.spacing)
+            and not np.all(np.asarray(self.spacing) > 0)
+        ):
             raise ValueError(f"spacing must be positive, but got {spacing}")
 
     @abc.abstractmethod
@@ -52,11 +58,15 @@ class PairPrior(Prior):
         shared = not isinstance(self.weights, tuple) and self.weights.ndim == 0
         weights = [jnp.asarray(self.weights)] * len(offsets) if shared else list(self.weights)
         if len(weights) != len(offsets):
-            raise ValueError(f"expected one weight, or one entry for each of {offsets}, but got {len(weights)}")
+            raise ValueError(
+                f"expected one weight, or one entry for each of {offsets}, but got {len(weights)}"
+            )
         if self.spacing is not None:
             if self.spacing.shape != (mask.ndim,):
                 raise ValueError(f"spacing must have {mask.ndim} entries, but has shape {self.spacing.shape}")
-            lengths = [jnp.linalg.norm(np.float32(offset) * self.spacing / self.spacing.min()) for offset in offsets]
+            lengths = [
+                jnp.linalg.norm(np.float32(offset) * self.spacing / self.spacing.min()) for offset in offsets
+            ]
             weights = [weight / length for weight, length in zip(weights, lengths, strict=True)]
         table = self.potential(num_labels)
         return [
@@ -68,24 +78,30 @@ class PairPrior(Prior):
         # The short cut for banded tables takes the largest entry for the dearest, which a negative weight upsets.
         weights = jax.tree.leaves(self.weights)
         repels = is_concrete(weights) and any(np.any(np.asarray(weight) < 0) for weight in weights)
-        return _Banded(self, None) if repels else self
+        return _Structured(self, None, False) if repels else self
 
 
-class _Banded(Prior):
-    """A pair prior whose band was read from its values."""
+class _Structured(Prior):
+    """A pair prior whose table's structure was read from its values."""
 
     prior: PairPrior
     band: int | None = eqx.field(static=True)
+    linear: bool = eqx.field(static=True)
 
     def factors(self, mask: Bool[Array, "*grid"], num_labels: int) -> list[Factor]:
-        table = Table(self.prior.potential(num_labels).values, self.band)
-        return [eqx.tree_at(lambda f: f.potential, factor, table) for factor in self.prior.factors(mask, num_labels)]
+        table = Table(self.prior.potential(num_labels).values, self.band, self.linear)
+        return [
+            eqx.tree_at(lambda f: f.potential, factor, table)
+            for factor in self.prior.factors(mask, num_labels)
+        ]
 
 
 class Potts(PairPrior):
     """`weight` for each edge whose labels differ. Eq. 4 of Wu and Chung counts edges twice: it is `Potts(2.0)`."""
 
-    def __init__(self, weight: Weights = 1.0, *, neighbours: Neighbours = None, spacing: ArrayLike | None = None):
+    def __init__(
+        self, weight: Weights = 1.0, *, neighbours: Neighbours = None, spacing: ArrayLike | None = None
+    ):
         super().__init__(weight, neighbours, spacing)
 
     def potential(self, num_labels: int) -> Table:
@@ -97,7 +113,12 @@ class _Truncated(PairPrior):
     power: eqx.AbstractClassVar[int]
 
     def __init__(
-        self, weight: Weights, cutoff: float, *, neighbours: Neighbours = None, spacing: ArrayLike | None = None
+        self,
+        weight: Weights,
+        cutoff: float,
+        *,
+        neighbours: Neighbours = None,
+        spacing: ArrayLike | None = None,
     ):
         super().__init__(weight, neighbours, spacing)
         self.cutoff = float(cutoff)
@@ -105,8 +126,8 @@ class _Truncated(PairPrior):
             raise ValueError(f"the cutoff must be positive, but got {cutoff}")
 
     def potential(self, num_labels: int) -> Table:
-        values = np.minimum(_distances(num_labels) ** self.power, self.cutoff)
-        return Table(jnp.asarray(values, jnp.float32), _band(values))
+        distances = np.abs(np.subtract.outer(np.arange(num_labels), np.arange(num_labels)))
+        return Table.of(np.minimum(distances**self.power, self.cutoff))
 
 
 class TruncatedLinear(_Truncated):
@@ -139,13 +160,16 @@ class Pairwise(PairPrior):
 
     def potential(self, num_labels: int) -> Table:
         if self.table.shape != (num_labels, num_labels):
-            raise ValueError(f"{num_labels} labels need a {num_labels}x{num_labels} table, not {self.table.shape}")
-        return Table(self.table, band=None)
+            raise ValueError(
+                f"{num_labels} labels need a {num_labels}x{num_labels} table, not {self.table.shape}"
+            )
+        return Table(self.table)
 
     def specialised(self) -> Prior:
         square = self.table.ndim == 2 and self.table.shape[0] == self.table.shape[1]
         if square and is_concrete((self.table, self.weights)) and super().specialised() is self:
-            return _Banded(self, _band(np.asarray(self.table)))
+            table = Table.of(np.asarray(self.table))
+            return _Structured(self, table.band, table.linear)
         return self
 
 
@@ -175,22 +199,12 @@ def contrast_weights(
     else:
         variance = as_float(scale) ** 2
     variance = jnp.maximum(variance, np.finfo(np.float32).tiny)
-    return tuple(as_float(weight) * jnp.exp(-jnp.nan_to_num(s, nan=math.inf) / (2 * variance)) for s in squares)
+    return tuple(
+        as_float(weight) * jnp.exp(-jnp.nan_to_num(s, nan=math.inf) / (2 * variance)) for s in squares
+    )
 
 
 def _static(neighbours: Neighbours) -> int | tuple[Offset, ...] | None:
     if neighbours is None:
         return None
     return int(neighbours) if isinstance(neighbours, int | np.integer) else as_offsets(neighbours)
-
-
-def _distances(num_labels: int) -> np.ndarray:
-    return np.abs(np.subtract.outer(np.arange(num_labels), np.arange(num_labels)))
-
-
-def _band(table: np.ndarray) -> int | None:
-    """The `band` of a `Table` with these values."""
-    band = int(_distances(len(table))[table != table.max()].max(initial=0))
-    if band == 0 and table.diagonal().any():
-        band = 1
-    return band if band == 0 or band < len(table) - 1 else None

@@ -16,6 +16,14 @@ def is_concrete(tree: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def raise_if_any(objections: dict[str, Array]) -> None:
+    """Raise the first message that applies, if the values can be read here."""
+    if is_concrete(objections):
+        for message, applies in objections.items():
+            if applies:
+                raise ValueError(message)
+
+
 def as_float(value: Any) -> Array:
     """`value` as a float32 array, from any dtype, byte order or memory layout."""
     if not isinstance(value, jax.Array) and is_concrete(value):

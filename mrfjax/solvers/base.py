@@ -84,6 +84,11 @@ def number(default: float) -> Any:
     return eqx.field(default=default, converter=as_float)
 
 
+def optional_number() -> Any:
+    """A traced setting that is None by default."""
+    return eqx.field(default=None, converter=lambda value: None if value is None else as_float(value))
+
+
 def static(default: Any) -> Any:
     """A setting that shapes the program."""
     return eqx.field(default=default, static=True)

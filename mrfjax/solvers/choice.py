@@ -1,16 +1,31 @@
 """The solvers by name, and which of them suits an energy."""
 
+from mrfjax.solvers.annealing import SimulatedAnnealing
 from mrfjax.solvers.base import Scope, Solver
+from mrfjax.solvers.belief_propagation import BeliefPropagation
 from mrfjax.solvers.cross_entropy import CrossEntropy
+from mrfjax.solvers.icm import ICM
+from mrfjax.solvers.mean_field import MeanField
+from mrfjax.solvers.relaxation import RelaxationLabeling
+from mrfjax.solvers.tree_reweighted import TreeReweighted
 
 SOLVERS: dict[str, type[Solver]] = {
     "ce": CrossEntropy,
+    "bp": BeliefPropagation,
+    "trw": TreeReweighted,
+    "icm": ICM,
+    "annealing": SimulatedAnnealing,
+    "mean-field": MeanField,
+    "relaxation": RelaxationLabeling,
 }
 
 
-def best_solver(scope: Scope) -> Solver:
+def best_solver(scope: Scope, num_labels: int) -> Solver:
     """The solver that `solve` uses when it is given none."""
-    return CrossEntropy()
+    if scope == Scope.PAIRWISE:
+        # With two labels the relaxation is tight and a sweep is cheap, so waiting pays.
+        return TreeReweighted(bound=False, patience=1000 if num_labels == 2 else 50)
+    return SimulatedAnnealing() if scope == Scope.LOCAL else CrossEntropy()
 
 
 def require_scope(solver: Solver, scope: Scope) -> None:

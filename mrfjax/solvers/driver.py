@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import loop
 from mrfjax.energies.graph import Edges, FactorGraph, label_dtype
-from mrfjax.energies.mrf import MRF, BlackBox, Energy
-from mrfjax.energies.values import is_concrete
+from mrfjax.energies.mrf import MRF, BlackBox, Energy, invalid_values
+from mrfjax.energies.values import raise_if_any
 from mrfjax.loop import Progress, Status
 from mrfjax.solvers.base import Scope, Solver
 from mrfjax.solvers.choice import best_solver, require_scope
@@ -60,7 +60,11 @@ class _Carry(NamedTuple):
 
 
 def solve(
-    energy: Energy, solver: Solver | None = None, *, key: Array | None = None, progress: Progress | None = None
+    energy: Energy,
+    solver: Solver | None = None,
+    *,
+    key: Array | None = None,
+    progress: Progress | None = None,
 ) -> Solution:
     """Minimise an energy. This is a pure function, which runs under `jit` and `vmap`.
 
@@ -87,10 +91,7 @@ def solve(
 
     run = _run_compiled if progress is None else functools.partial(_run, progress=progress)
     solution, objections = run(energy, solver, key)
-    if is_concrete(objections):
-        for message, applies in objections.items():
-            if applies:
-                raise ValueError(message)
+    raise_if_any(objections)
     return solution
 
 
@@ -117,10 +118,10 @@ def _start(energy: Energy, solver: Solver | None, key: Array | None) -> tuple[_S
     if isinstance(energy, MRF):
         problem, constant = energy.graph()
         scope = Scope.PAIRWISE if all(isinstance(f, Edges) for f in problem.factors) else Scope.LOCAL
-        objections = _invalid_values(problem, constant)
+        objections = invalid_values(problem, constant)
     else:
         problem, constant, scope, objections = energy, jnp.float32(0), Scope.ANY, {}
-    solver = best_solver(scope) if solver is None else solver
+    solver = best_solver(scope, problem.num_labels) if solver is None else solver
     require_scope(solver, scope)
     objections |= solver.objections(problem)
     invalid = functools.reduce(jnp.logical_or, objections.values(), jnp.bool_(False))
@@ -135,16 +136,6 @@ def _start(energy: Energy, solver: Solver | None, key: Array | None) -> tuple[_S
         status=jnp.where(invalid, Status.INVALID, Status.RUNNING).astype(jnp.int32),
     )
     return _Setting(solver, problem, constant, key, objections), carry
-
-
-def _invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Array]:
-    arrays = [factor.weight for factor in graph.factors] + [edges.potential.values for edges in graph.edges]
-    return {
-        "a site's unary costs are NaN, -inf or all infinite: mend them, or leave the site out of the mask": (
-            ~jnp.isfinite(constant)
-        ),
-        "a prior's weight or table holds NaN or -inf": ~jnp.all(jnp.array([a.min() > -jnp.inf for a in arrays])),
-    }
 
 
 @jax.jit

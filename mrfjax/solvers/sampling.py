@@ -5,12 +5,14 @@ a hash of the two tags: ten vector instructions, where `jax.random` takes over a
 drawn again from its tag, so nothing needs to keep it.
 """
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
-from mrfjax.energies.graph import label_dtype
+from mrfjax.energies.graph import UNROLLED_LABELS, label_dtype
 from mrfjax.grid import Shape
 
 RESOLUTION = 2**30
@@ -46,3 +48,18 @@ def draw(
     uniform = uniforms(sites, samples)
     labels = sum((uniform >= limit[..., None] for limit in limits), jnp.zeros_like(uniform))
     return labels.astype(label_dtype(len(limits) + 1))
+
+
+def field(key: Array, shape: Shape) -> Float[Array, "*shape"]:
+    """Independent uniform draws from [0, 1), with a tag for each line of the grid and each place along it."""
+    line_key, place_key = jax.random.split(key)
+    draws = uniforms(tags(line_key, shape[:-1]), tags(place_key, shape[-1:]))
+    return (draws >> 6).astype(jnp.float32) * (64 / RESOLUTION)
+
+
+def in_proportion(odds: Float[Array, "K *grid"], uniform: Float[Array, "*grid"]) -> Int[Array, "*grid"]:
+    """Labels in proportion to `odds`, by inverting their running sum. Odds of zero never win."""
+    ends = list(itertools.accumulate(odds)) if len(odds) <= UNROLLED_LABELS else jnp.cumsum(odds, axis=0)
+    target = (1 - uniform) * ends[-1]
+    passed = sum(end < target for end in ends) if isinstance(ends, list) else jnp.sum(ends < target[None], 0)
+    return jnp.asarray(passed).astype(label_dtype(len(odds)))

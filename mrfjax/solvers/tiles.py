@@ -44,7 +44,9 @@ class Tiling(NamedTuple):
 
     def corners(self, shift: Int[Array, " ndim"]) -> Int[Array, "tiles ndim"]:
         """Where the windows start, for a `shift` below the period. Together they cover the grid."""
-        counts = [-(-(size + period - 1) // period) for size, period in zip(self.shape, self.period, strict=True)]
+        counts = [
+            -(-(size + period - 1) // period) for size, period in zip(self.shape, self.period, strict=True)
+        ]
         regular = np.indices(counts, np.int32).reshape(len(counts), -1).T * np.int32(self.period)
         return regular - (shift + np.int32(self.margin))[None]
 

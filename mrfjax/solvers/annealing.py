@@ -1,0 +1,91 @@
+"""Gibbs sampling and simulated annealing (Geman and Geman, 1984)."""
+
+import functools
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.mrf import MRF, invalid_values
+from mrfjax.energies.values import as_float, raise_if_any
+from mrfjax.fusion import apart
+from mrfjax.solvers import icm, sampling
+from mrfjax.solvers.base import Scope, Solver, Step, number, require_count, require_range, static
+from mrfjax.solvers.icm import Labels
+
+
+def _boltzmann(costs: Float[Array, "K *grid"], temperature: Array, uniform: Float[Array, "*grid"]) -> Labels:
+    """Each site's label, drawn in proportion to `exp(-cost / temperature)`."""
+    odds = apart(lambda: jnp.exp((costs.min(0, keepdims=True) - costs) / temperature))
+    return apart(sampling.in_proportion, odds, uniform)
+
+
+def gibbs_sweep(graph: FactorGraph, labels: Labels, temperature: Array, key: Array) -> Labels:
+    """Draw each site again from its conditional distribution."""
+    uniform = apart(functools.partial(sampling.field, shape=graph.shape), key)
+    return icm.sweep(graph, labels, lambda costs, _: _boltzmann(costs, temperature, uniform))
+
+
+def sample(mrf: MRF, key: Array, *, sweeps: int = 100, temperature: ArrayLike = 1.0) -> Labels:
+    """A labelling drawn in proportion to `exp(-energy / temperature)`, by Gibbs sampling.
+
+    With an image's unary costs this samples the posterior, and with zeros the prior. The chain starts from
+    the distribution without the priors; strong priors need many `sweeps` to forget that. For several samples,
+    `vmap` over keys.
+    """
+    if not isinstance(mrf, MRF):
+        raise TypeError(f"Gibbs sampling needs an MRF, but got {type(mrf).__name__}")
+    require_count("sweeps", sweeps)
+    require_range("temperature", temperature, "(0, inf)")
+    labels, objections = _sample(mrf, key, jnp.int32(sweeps), as_float(temperature))
+    raise_if_any(objections)
+    return labels
+
+
+@jax.jit
+def _sample(mrf: MRF, key: Array, sweeps: Array, temperature: Array) -> tuple[Labels, dict[str, Array]]:
+    graph, constant = mrf.graph()
+    keys = functools.partial(jax.random.fold_in, key)
+    labels = _boltzmann(graph.unary, temperature, sampling.field(keys(0), graph.shape))
+    labels = lax.fori_loop(
+        0, sweeps, lambda n, labels: gibbs_sweep(graph, labels, temperature, keys(n + 1)), labels
+    )
+    return labels.astype(jnp.int32), invalid_values(graph, constant)
+
+
+class SimulatedAnnealing(Solver):
+    """Gibbs sweeps at a falling temperature, then ICM. It takes any local energy.
+
+    The temperature falls geometrically over the first nine tenths of `max_steps`, so more steps cool more slowly.
+
+    Args:
+        hot, cold: The first and last temperature, in units of the typical cost of a clique.
+    """
+
+    hot: Array = number(1.0)
+    cold: Array = number(0.05)
+    max_steps: int = static(1000)
+
+    scope: ClassVar = Scope.LOCAL
+    stochastic: ClassVar = True
+
+    def __check_init__(self) -> None:
+        require_range("hot", self.hot, "(0, inf)")
+        require_range("cold", self.cold, "(0, inf)")
+
+    def init(self, graph: FactorGraph, key: Array) -> tuple[Labels, Array]:
+        return graph.favourites(), graph.unit
+
+    def step(self, graph: FactorGraph, state: tuple[Labels, Array], key: Array, index: Array) -> Step:
+        old, unit = state
+        cooled = index / (0.9 * self.max_steps)
+        temperature = unit * self.hot * (self.cold / self.hot) ** cooled
+        labels = lax.cond(
+            cooled < 1,
+            lambda: gibbs_sweep(graph, old, temperature, key),
+            lambda: icm.sweep(graph, old, icm.mode),
+        )
+        return Step((labels, unit), labels, graph(labels), converged=(cooled >= 1) & jnp.all(labels == old))

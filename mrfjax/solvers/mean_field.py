@@ -1,0 +1,82 @@
+"""Mean field: the product of site distributions that is closest to the MRF's."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from mrfjax.energies.conditional import colouring, expected_costs
+from mrfjax.energies.graph import FactorGraph, cheapest
+from mrfjax.fusion import apart
+from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, require_range, static
+
+Field = Float[Array, "K *grid"]
+
+_HOT, _COLD, _COOLING_STEPS = 1.0, 0.02, 60
+
+
+def boltzmann(costs: Field, temperature: ArrayLike = 1.0) -> Field:
+    """Each site's distribution, in proportion to `exp(-cost / temperature)`."""
+    return jax.nn.softmax((lax.stop_gradient(costs.min(0, keepdims=True)) - costs) / temperature, axis=0)
+
+
+def sweep(graph: FactorGraph, probabilities: Field, update: Callable[[Field, Field], Field]) -> Field:
+    """Visit the sites one colour at a time, and give them `update(expected costs, probabilities)`."""
+    colours, count = colouring(graph)
+
+    def visit(colour: Array, probabilities: Field) -> Field:
+        costs = apart(expected_costs, graph, probabilities)
+        return jnp.where(colours[None] == colour, update(costs, probabilities), probabilities)
+
+    return lax.fori_loop(0, count, visit, probabilities)
+
+
+def mean_field_sweep(graph: FactorGraph, probabilities: Field, temperature: ArrayLike = 1.0) -> Field:
+    """One round of mean-field updates, which never raises the free energy. It is differentiable."""
+    return sweep(graph, probabilities, lambda costs, _: boltzmann(costs, temperature))
+
+
+def likeliest(probabilities: Field) -> Array:
+    return cheapest(lambda label: -probabilities[label], len(probabilities))[0]
+
+
+class MeanField(Solver):
+    """Set each site's distribution from its neighbours' distributions. It takes pairwise energies.
+
+    Args:
+        temperature: At 1, the result's `probabilities` approximate the posterior marginals. The default
+            cools towards zero, which finds a lower energy.
+        tolerance: Stop when no probability changes by more than this.
+    """
+
+    temperature: Array | None = optional_number()
+    tolerance: Array = number(1e-3)
+    max_steps: int = static(300)
+
+    scope: ClassVar = Scope.PAIRWISE
+
+    def __check_init__(self) -> None:
+        if self.temperature is not None:
+            require_range("temperature", self.temperature, "(0, inf)")
+        require_range("tolerance", self.tolerance, "[0, 1)")
+
+    def init(self, graph: FactorGraph, key: Array) -> tuple[Field, Array]:
+        unit = graph.unit
+        return boltzmann(graph.unary, _HOT * unit if self.temperature is None else self.temperature), unit
+
+    def step(self, graph: FactorGraph, state: tuple[Field, Array], key: Array, index: Array) -> Step:
+        old, unit = state
+        if self.temperature is None:
+            cooled = jnp.minimum((index + 1) / min(_COOLING_STEPS, self.max_steps), 1)
+            temperature, steady = unit * (_COLD + (_HOT - _COLD) * (1 - cooled)), cooled >= 1
+        else:
+            temperature, steady = self.temperature, jnp.bool_(True)
+        new = mean_field_sweep(graph, old, temperature)
+        labels = likeliest(new)
+        return Step((new, unit), labels, graph(labels), steady & (jnp.abs(new - old).max() <= self.tolerance))
+
+    def findings(self, graph: FactorGraph, state: tuple[Field, Array]) -> Findings:
+        return Findings(probabilities=state[0])

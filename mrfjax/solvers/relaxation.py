@@ -1,0 +1,55 @@
+"""Relaxation labelling (Rosenfeld, Hummel and Zucker, 1976)."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from mrfjax.energies.conditional import FORBIDDEN
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_range, static
+from mrfjax.solvers.mean_field import Field, boltzmann, likeliest, sweep
+
+# A support of -1 would rule a label out for good, on the word of neighbours that are still unsure.
+_LEAST_SUPPORT = -0.9
+
+
+class RelaxationLabeling(Solver):
+    """Multiply each label's probability by one plus its support, and normalise. It takes pairwise energies.
+
+    A label's support is how far its expected cost lies below the site's mean, kept within -1 and 1.
+
+    Args:
+        rate: The support for a saving of one typical edge cost.
+        tolerance: Stop when no probability changes by more than this.
+    """
+
+    rate: Array = number(0.5)
+    tolerance: Array = number(1e-3)
+    max_steps: int = static(500)
+
+    scope: ClassVar = Scope.PAIRWISE
+
+    def __check_init__(self) -> None:
+        require_range("rate", self.rate, "(0, inf)")
+        require_range("tolerance", self.tolerance, "[0, 1)")
+
+    def init(self, graph: FactorGraph, key: Array) -> tuple[Field, Array]:
+        unit = graph.unit
+        return boltzmann(graph.unary, 2 * unit), unit
+
+    def step(self, graph: FactorGraph, state: tuple[Field, Array], key: Array, index: Array) -> Step:
+        old, unit = state
+
+        def update(costs: Field, probabilities: Field) -> Field:
+            costs = jnp.minimum(costs, FORBIDDEN)
+            saving = jnp.sum(probabilities * costs, axis=0, keepdims=True) - costs
+            odds = probabilities * (1 + jnp.clip(self.rate * saving / unit, _LEAST_SUPPORT, 1))
+            return odds / odds.sum(0, keepdims=True)
+
+        new = sweep(graph, old, update)
+        labels = likeliest(new)
+        return Step((new, unit), labels, graph(labels), jnp.abs(new - old).max() <= self.tolerance)
+
+    def findings(self, graph: FactorGraph, state: tuple[Field, Array]) -> Findings:
+        return Findings(probabilities=state[0])
