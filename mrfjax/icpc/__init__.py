@@ -1,7 +1,52 @@
 """Iterated contextual pixel classification (Loog and van Ginneken, 2002): supervised segmentation."""
 
-from mrfjax.icpc.model import Model, fit
-from mrfjax.icpc.prediction import Prediction, predict, visiting_order
-from mrfjax.icpc.recipe import Recipe, paper
+from mrfjax.icpc.augmentation import Augmentation
+from mrfjax.icpc.classifiers.base import Classifier, Rule
+from mrfjax.icpc.classifiers.fisher import Fisher
+from mrfjax.icpc.classifiers.knn import NearestNeighbours
+from mrfjax.icpc.classifiers.mlp import MLP
+from mrfjax.icpc.classifiers.quadratic import Quadratic
+from mrfjax.icpc.classifiers.scikit import ScikitLearn
+from mrfjax.icpc.classifiers.svm import SVM
+from mrfjax.icpc.context import LabelContext, WideContext
+from mrfjax.icpc.cycles import visiting_order
+from mrfjax.icpc.features import Feature, Function, GaussianDerivatives, Neighbourhood, Position, Rings
+from mrfjax.icpc.model import Model
+from mrfjax.icpc.moments import Samples
+from mrfjax.icpc.prediction import Prediction, predict
+from mrfjax.icpc.recipe import Recipe, default, paper
+from mrfjax.icpc.reductions import LDA, PCA, Reduction, Whitening
+from mrfjax.icpc.training import fit
 
-__all__ = ["Model", "Prediction", "Recipe", "fit", "paper", "predict", "visiting_order"]
+__all__ = [
+    "LDA",
+    "MLP",
+    "PCA",
+    "SVM",
+    "Augmentation",
+    "Classifier",
+    "Feature",
+    "Fisher",
+    "Function",
+    "GaussianDerivatives",
+    "LabelContext",
+    "Model",
+    "NearestNeighbours",
+    "Neighbourhood",
+    "Position",
+    "Prediction",
+    "Quadratic",
+    "Recipe",
+    "Reduction",
+    "Rings",
+    "Rule",
+    "Samples",
+    "ScikitLearn",
+    "Whitening",
+    "WideContext",
+    "default",
+    "fit",
+    "paper",
+    "predict",
+    "visiting_order",
+]

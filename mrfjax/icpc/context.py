@@ -1,25 +1,102 @@
-"""The contextual features c_i of a pixel: the classes around it, coded as the vertices of a simplex."""
+"""The contextual features c_i of a pixel: what the current segmentation says around it."""
 
+import math
+from collections.abc import Iterable
+
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from mrfjax.grid import Offset, ball, shift
-from mrfjax.icpc.recipe import Recipe
+from mrfjax.grid import Offset, ball
+from mrfjax.icpc.features import MAX_RADIUS, Rings, View
+from mrfjax.icpc.filters import Maps, Reader, taps
+from mrfjax.icpc.parts import Part, check_range, floats
 
 OUTSIDE = -1
 """The class of a place past the border, and of a pixel whose grey value is not finite."""
 
+ORDERS = ("random", "raster", "colouring")
 
-def context_offsets(recipe: Recipe, ndim: int) -> tuple[Offset, ...]:
-    """Where a pixel's context lies. It never includes the pixel."""
-    return ball(recipe.context_radius, ndim, centre=False)
+_COARSEST_SIZE = 32
+_MAX_STAGES = 32
 
 
-def neighbours(recipe: Recipe, values: Array) -> Array:
-    """The values in each pixel's context, as (neighbours, pixels), with OUTSIDE past the border."""
-    offsets = context_offsets(recipe, values.ndim)
-    return jnp.stack([shift(values, offset, OUTSIDE).ravel() for offset in offsets])
+class LabelContext(Part):
+    """The paper's context: the labels within `radius` pixels, coded as the vertices of a simplex.
+
+    One contextual classifier learns from the true labels, and relabels pixel by pixel until nothing changes.
+
+    Attributes:
+        order: how a cycle visits the pixels: "random", "raster", or by a "colouring" in which no two
+            neighbours share a colour.
+    """
+
+    radius: float = eqx.field(static=True, converter=float, default=1.0)
+    order: str = eqx.field(static=True, default="random")
+
+    def __check_init__(self) -> None:
+        check_range("context_radius", self.radius, 1, MAX_RADIUS)
+        if self.order not in ORDERS:
+            raise ValueError(f"order is {self.order!r}; expected one of {', '.join(ORDERS)}")
+
+    def offsets(self, ndim: int) -> tuple[Offset, ...]:
+        """Where a pixel's context lies. It never includes the pixel."""
+        return ball(self.radius, ndim, centre=False)
+
+    def __call__(self, view: View, probabilities: Maps) -> Reader:
+        classes = jnp.where(jnp.isnan(probabilities[0]), jnp.nan, probabilities.argmax(axis=0))
+        read = taps(classes[None], self.offsets(classes.ndim))
+        return lambda pixels: coded(jnp.nan_to_num(read(pixels)[0], nan=OUTSIDE).astype(jnp.int32), len(probabilities))
+
+    def reach(self, spacing: float) -> float:
+        return self.radius
+
+
+def _optional_tuple(values: Iterable[int] | None) -> tuple[int, ...] | None:
+    return None if values is None else tuple(values)
+
+
+class WideContext(Part):
+    """Class probabilities, near and far, as `Rings` sees them.
+
+    Each round has a classifier of its own, which learns from what the round before it predicts, mistakes
+    included, and then relabels all pixels at once.
+
+    Attributes:
+        scales: the scales of the rings, in the pixels of each round's grid.
+        strides: how many times coarser than the image each stage's grid is, starting with the stage that has
+            no context. By default they halve from a grid of about 32 pixels across, down to 1.
+        min_doubt: a pixel is looked at again only if the other classes together have this much probability.
+    """
+
+    scales: tuple[float, ...] = eqx.field(static=True, converter=floats, default=(0.0, 1.0, 2.0, 4.0))
+    strides: tuple[int, ...] | None = eqx.field(static=True, converter=_optional_tuple, default=None)
+    min_doubt: float = eqx.field(static=True, converter=float, default=0.0)
+
+    def __check_init__(self) -> None:
+        Rings(self.scales)
+        check_range("min_doubt", self.min_doubt, 0, 0.5)
+        if self.strides is not None:
+            check_range("the number of strides", len(self.strides), 2, _MAX_STAGES)
+            for stride in self.strides:
+                check_range("a stride", stride, 1, 4096, whole=True)
+
+    def strides_for(self, size: float) -> tuple[int, ...]:
+        """The strides for images that are `size` pixels across."""
+        halvings = max(0, round(math.log2(size / _COARSEST_SIZE)))
+        return self.strides or (*(2**level for level in range(halvings, -1, -1)), 1)
+
+    def __call__(self, view: View, probabilities: Maps) -> Reader:
+        # The first class has what the others leave.
+        others = probabilities[1:] if len(probabilities) > 1 else probabilities
+        return Rings(self.scales, diagonals=others.ndim <= 3)(view._replace(image=others))
+
+    def reach(self, spacing: float) -> float:
+        return Rings(self.scales).reach(spacing)
+
+
+Context = LabelContext | WideContext
 
 
 def simplex(num_classes: int) -> Float[np.ndarray, "classes classes-1"]:
@@ -28,10 +105,7 @@ def simplex(num_classes: int) -> Float[np.ndarray, "classes classes-1"]:
     return ((vertex < axis) - axis * (vertex == axis)) / np.sqrt(axis * (axis + 1))
 
 
-def with_context(
-    context: Int[Array, "neighbours pixels"], features: Float[Array, "pixels features"], num_classes: int
-) -> Float[Array, "pixels combined"]:
-    """The vectors (c_i, x_i). OUTSIDE is coded as the centre of the simplex, which favours no class."""
+def coded(classes: Int[Array, "neighbours pixels"], num_classes: int) -> Float[Array, "codes pixels"]:
+    """The classes as vertices. OUTSIDE is the centre of the simplex, which favours no class."""
     codes = jnp.asarray(np.pad(simplex(num_classes), [(0, 1), (0, 0)]), jnp.float32)
-    coded = codes[context.T].reshape(len(features), len(context) * (num_classes - 1))
-    return jnp.concatenate([coded, features], axis=1)
+    return codes[classes].transpose(0, 2, 1).reshape(len(classes) * (num_classes - 1), classes.shape[1])

@@ -1,121 +1,119 @@
-"""Training: the classifiers C and C+ of section 2.4."""
+"""A trained model, and how it takes in an image."""
 
-import functools
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int
 
-from mrfjax.icpc.context import OUTSIDE, neighbours, with_context
-from mrfjax.icpc.features import as_image, grey_values, num_features, pixel_features
-from mrfjax.icpc.nearest import NearestNeighbour
-from mrfjax.icpc.recipe import Recipe, paper
-from mrfjax.loop import Progress
+from mrfjax.icpc.classifiers.base import Rule
+from mrfjax.icpc.context import WideContext
+from mrfjax.icpc.parts import Part, floats, single
+from mrfjax.icpc.recipe import Recipe
+from mrfjax.icpc.reductions import Projection
+
+Spacing = tuple[float, ...]
+
+_SAME_SPACING = 0.02
+_MAX_ENLARGEMENT = 64
+_BRIGHTEST = 1e12
 
 
-class Model(eqx.Module):
+class Stage(Part):
+    """A reduction and a classifier, trained."""
+
+    projection: Projection | None
+    rule: Rule
+
+    def __call__(self, values: Float[Array, "features pixels"], wanted: Array) -> Float[Array, "classes pixels"]:
+        return self.rule(values.T if self.projection is None else self.projection(values.T), wanted).T
+
+
+class Model(Part):
     """A trained model. Inside it, class k stands for the user's label `label_values[k]`."""
 
     recipe: Recipe
-    ndim: int = eqx.field(static=True)
     label_values: Int[Array, " classes"]
-    origin: Float[Array, ""]
-    """The grey value from which all others are measured."""
-    classifier: NearestNeighbour
-    """C, which sees the features x_i."""
-    contextual_classifier: NearestNeighbour
-    """C+, which sees (c_i, x_i)."""
+    spacing: Spacing = eqx.field(static=True, converter=floats)
+    """The median spacing of the training images."""
+    channel_axis: int | None = eqx.field(static=True)
+    normalised: bool = eqx.field(static=True)
+    """Whether each image gets zero mean and unit variance. If not, `origin` and `unit` apply."""
+    origin: Float[Array, " channels"] = eqx.field(converter=single)
+    unit: Float[Array, " channels"] = eqx.field(converter=single)
+    strides: tuple[int, ...] = eqx.field(static=True)
+    stages: tuple[Stage, ...]
+    """C, which sees the features x_i, and then each C+, which sees (c_i, x_i)."""
 
+    def __check_init__(self) -> None:
+        as_spacing(self.spacing, self.ndim)
+        if len(self.strides) < 2 or min(self.strides) < 1:
+            raise ValueError(f"the strides are {self.strides}; expected two or more, each at least 1")
 
-def fit(
-    images: Iterable[ArrayLike],
-    labels: Iterable[ArrayLike],
-    recipe: Recipe | None = None,
-    *,
-    key: PRNGKeyArray,
-    progress: Progress | None = None,
-) -> Model:
-    """Train on labelled images. This runs on the host, not under `jit`.
+    @property
+    def ndim(self) -> int:
+        return len(self.spacing)
 
-    Args:
-        images: a sequence of images, which may differ in size, or one array that stacks them on its first
-            axis. Pixels that are NaN or infinite are left out.
-        labels: a map of whole numbers for each image. Predictions use the same values.
-        recipe: the settings; by default `paper()`.
-        key: for recipes that draw at random. The paper's does not.
-        progress: called with the stages done, their number, and the number of training pixels.
-    """
-    recipe = paper() if recipe is None else recipe
-    pairs = _checked_pairs(images, labels)
-    ndim = pairs[0][0].ndim
-    values = np.unique(np.concatenate([np.unique(truth[np.isfinite(image)]) for image, truth in pairs]))
-    if not len(values):
-        raise ValueError("every training pixel is NaN or infinite; expected finite grey values")
-    origin = _typical_grey([image for image, _ in pairs])
-    samples, classes = _training_set(recipe, pairs, values, origin)
+    def grey(self, image: Array | np.ndarray) -> Float[ArrayLike, "channels *grid"]:
+        """The values that features are made from: float32, of about unit spread, NaN where any is not finite.
 
-    def report(stages: int) -> None:
-        if progress is not None:
-            progress(stages, 3, float(len(samples)))
+        An offset is taken off before the rounding to float32, so that it costs no digits.
+        """
+        traced = isinstance(image, jax.core.Tracer) or isinstance(self.origin, jax.core.Tracer)
+        xp = jnp if traced else np
+        values = jnp.asarray(image, float) if traced else np.asarray(image, np.float64)
+        values = xp.where(xp.isfinite(values).all(axis=0, keepdims=True), values, np.nan)
+        origin, unit = (xp.asarray(part).reshape(-1, *(1,) * self.ndim) for part in (self.origin, self.unit))
+        if self.normalised:
+            axes, there = tuple(range(1, values.ndim)), ~xp.isnan(values)
+            count = xp.maximum(there.sum(axes, keepdims=True), 1)
+            origin = xp.where(there, values, 0).sum(axes, keepdims=True) / count
+            unit = xp.sqrt((xp.where(there, values - origin, 0) ** 2).sum(axes, keepdims=True) / count)
+        return ((values - origin) / xp.where(unit > 0, unit, 1)).clip(-_BRIGHTEST, _BRIGHTEST).astype(np.float32)
 
-    report(1)
-    classifier = NearestNeighbour.fit(samples[:, -num_features(recipe, ndim) :], classes)
-    report(2)
-    contextual_classifier = NearestNeighbour.fit(samples, classes)
-    report(3)
-    return Model(recipe, ndim, jax.device_put(values), origin, classifier, contextual_classifier)
+    def zooms(self, spacing: Spacing, stride: int = 1) -> tuple[float, ...]:
+        """The pixels of a stage's grid for each pixel of an image, along each axis.
 
-
-def _checked_pairs(
-    images: Iterable[ArrayLike], labels: Iterable[ArrayLike]
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    images, labels = list(images), list(labels)
-    if not images or len(images) != len(labels):
-        raise ValueError(
-            f"got {len(images)} images and {len(labels)} label maps; expected as many of each, and at least one"
-        )
-    pairs: list[tuple[np.ndarray, np.ndarray]] = []
-    for index in range(len(images)):
-        image = np.asarray(as_image(images[index], f"image {index}"))
-        truth = np.asarray(as_image(labels[index], f"label map {index}"))
-        if pairs and image.ndim != pairs[0][0].ndim:
-            raise ValueError(f"image {index} is {image.ndim}-D, but image 0 is {pairs[0][0].ndim}-D")
-        if truth.shape != image.shape:
-            raise ValueError(f"image {index} has shape {image.shape}, but its label map has {truth.shape}")
-        with np.errstate(invalid="ignore"):
-            whole = truth.astype(np.int32)
-        if (whole != truth).any():
+        Wide context works at the model's spacing, and its strides spare an axis that is coarse already.
+        Labels are taken on the image's own grid.
+        """
+        if not isinstance(self.recipe.context, WideContext):
+            return (1.0,) * self.ndim
+        ratios = np.divide(spacing, self.spacing)
+        if math.prod(ratios) > _MAX_ENLARGEMENT:
             raise ValueError(
-                f"label map {index} holds {truth[whole != truth][0]}; expected whole numbers that fit in 32 bits"
+                f"the spacing is {spacing}, but the model was trained at {self.spacing}; expected the same units"
             )
-        pairs.append((image, whole))
-    return pairs
+        ratios[np.abs(ratios - 1) < _SAME_SPACING] = 1
+        return floats(ratios / np.maximum(1, np.rint(stride * min(self.spacing) / np.array(self.spacing))))
 
 
-def _typical_grey(images: list[np.ndarray]) -> Array:
-    """The median. It is one of the values, so whole numbers stay whole when it is subtracted."""
-    finite = np.concatenate([image[np.isfinite(image)].astype(np.float64) for image in images])
-    if (largest := np.abs(finite).max()) > 1e30:
-        raise ValueError(f"the images hold a grey value of size {largest:.3g}; expected at most 1e30")
-    return jax.device_put(np.float32(np.quantile(finite, 0.5, method="lower")))
+def as_array(values: ArrayLike, name: str) -> Array | np.ndarray:
+    """An array of real numbers with at least one pixel, or a ValueError."""
+    array = values if isinstance(values, jax.core.Tracer) else np.asarray(values)
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)):
+        raise ValueError(f"{name} holds {array.dtype} values; expected real numbers")
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"{name} has shape {array.shape}; expected a grid with at least one pixel")
+    return array
 
 
-def _training_set(
-    recipe: Recipe, pairs: list[tuple[np.ndarray, np.ndarray]], values: np.ndarray, origin: Array
-) -> tuple[np.ndarray, np.ndarray]:
-    """The vector (c_i, x_i) and the class of every finite pixel. Contexts come from the true labels."""
-    samples, classes = [], []
-    for image, truth in pairs:
-        inside = np.isfinite(image)
-        known = np.where(inside, np.searchsorted(values, truth), OUTSIDE).astype(np.int32)
-        vectors = _vectors(recipe, grey_values(image, origin), known, len(values))
-        samples.append(np.compress(inside.ravel(), np.asarray(vectors), axis=0))
-        classes.append(known[inside])
-    return np.concatenate(samples), np.concatenate(classes)
+def channels_first(image: ArrayLike, channel_axis: int | None, name: str) -> Array | np.ndarray:
+    """An image as (channels, *grid), or a ValueError."""
+    array = as_array(image, name)
+    if channel_axis is None:
+        return array[None]
+    if array.ndim < 2 or not -array.ndim <= channel_axis < array.ndim:
+        raise ValueError(f"{name} has shape {array.shape}; expected a grid and channels on axis {channel_axis}")
+    axis = channel_axis % array.ndim
+    return array.transpose(axis, *(other for other in range(array.ndim) if other != axis))
 
 
-@functools.partial(jax.jit, static_argnames="num_classes")
-def _vectors(recipe: Recipe, grey: Array, classes: Array, num_classes: int) -> Array:
-    return with_context(neighbours(recipe, classes), pixel_features(recipe, grey), num_classes)
+def as_spacing(spacing: Sequence[float], ndim: int) -> Spacing:
+    """One positive number for each axis, or a ValueError."""
+    if np.shape(spacing) != (ndim,) or not all(0 < step < math.inf for step in spacing):
+        raise ValueError(f"the spacing is {spacing}; expected {ndim} positive numbers, one for each axis")
+    return floats(spacing)

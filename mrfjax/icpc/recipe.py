@@ -1,33 +1,102 @@
-"""What a model looks at: the choices that section 2.5 of the paper fills in."""
+"""The choices that the paper's general algorithm leaves open."""
 
-import math
+from collections.abc import Callable, Iterable
 
 import equinox as eqx
+from jaxtyping import Array
+
+from mrfjax.icpc.augmentation import Augmentation
+from mrfjax.icpc.classifiers.base import Classifier
+from mrfjax.icpc.classifiers.knn import NearestNeighbours
+from mrfjax.icpc.classifiers.mlp import MLP
+from mrfjax.icpc.context import Context, LabelContext, WideContext
+from mrfjax.icpc.features import Feature, Function, Neighbourhood, Position, Rings
+from mrfjax.icpc.parts import Part, check_range
+from mrfjax.icpc.reductions import Reduction, Whitening
 
 
-class Recipe(eqx.Module):
-    """The settings of a model. `paper` describes them."""
+def _features(features: Iterable[Feature | Callable[[Array], Array]]) -> tuple[Feature, ...]:
+    listed = features if isinstance(features, Iterable) else [features]
+    return tuple(Function(f) if callable(f) and not isinstance(f, Part | type) else f for f in listed)
 
-    radius: float = eqx.field(static=True, converter=float)
-    context_radius: float = eqx.field(static=True, converter=float)
-    position: bool = eqx.field(static=True, converter=bool)
+
+class Recipe(Part):
+    """The settings of a model. `paper` and `default` make the two usual ones.
+
+    Attributes:
+        features: what a classifier sees of the image. A plain function stands for `Function(function)`.
+        context: what it sees of the segmentation so far.
+        classifier: the classifier of every stage.
+        reduction: applied to context and features together, before the classifier.
+        augmentation: distorted copies to learn from, in place of the training images themselves.
+        normalise: whether to give each image zero mean and unit variance. None does so if that makes the
+            classes of the training images more alike.
+        max_samples: the most pixels that a stage learns from. Their vectors never take more than 1 GiB.
+    """
+
+    features: tuple[Feature, ...] = eqx.field(converter=_features, default=(Position(), Neighbourhood()))
+    context: Context = LabelContext()
+    classifier: Classifier = NearestNeighbours()
+    reduction: Reduction | None = Whitening()
+    augmentation: Augmentation | None = None
+    normalise: bool | None = eqx.field(static=True, default=False)
+    max_samples: int = eqx.field(static=True, default=1 << 22)
 
     def __check_init__(self) -> None:
-        if not 0 <= self.radius < math.inf:
-            raise ValueError(f"radius is {self.radius}; expected a finite number of pixels, 0 or more")
-        if not 1 <= self.context_radius < math.inf:
-            raise ValueError(
-                f"context_radius is {self.context_radius}; expected a finite number of pixels, 1 or more, "
-                "so that the context holds a neighbour"
-            )
+        check_range("the number of features", len(self.features), 1)
+        check_range("max_samples", self.max_samples, 1, whole=True)
+        for name, part, kind, example in (
+            *(("a feature", feature, Feature, "Neighbourhood()") for feature in self.features),
+            ("context", self.context, Context, "LabelContext()"),
+            ("classifier", self.classifier, Classifier, "MLP() or ScikitLearn(estimator)"),
+            ("reduction", self.reduction, Reduction | None, "Whitening() or None"),
+            ("augmentation", self.augmentation, Augmentation | None, "Augmentation() or None"),
+        ):
+            if not isinstance(part, kind):
+                raise ValueError(f"{name} is {part!r}; expected an object such as icpc.{example}")
+
+    def replace(self, **changes: object) -> "Recipe":
+        """This recipe with some of its attributes changed."""
+        return Recipe(**(vars(self) | changes))
 
 
-def paper(radius: float = 1.0, context_radius: float = 1.0, position: bool = True) -> Recipe:
+def paper(
+    radius: float = 1.0,
+    context_radius: float = 1.0,
+    position: bool = True,
+    *,
+    classifier: Classifier | None = None,
+    order: str = "random",
+) -> Recipe:
     """The paper's recipe: within-class whitening, then the nearest neighbour, in both stages.
 
     Args:
         radius: r. The grey values within this many pixels are features.
         context_radius: rho. The labels within this many pixels are the context.
         position: whether a pixel's coordinates are features too.
+        classifier: replaces the nearest neighbour.
+        order: the visiting order: "random", "raster" or "colouring".
     """
-    return Recipe(radius, context_radius, position)
+    return Recipe(
+        features=(Position(), Neighbourhood(radius)) if position else (Neighbourhood(radius),),
+        context=LabelContext(context_radius, order),
+        classifier=NearestNeighbours() if classifier is None else classifier,
+    )
+
+
+def default(position: bool = True, *, classifier: Classifier | None = None) -> Recipe:
+    """The most accurate recipe: networks that refine each other's probabilities, from coarse to fine.
+
+    Args:
+        position: whether a pixel's place in the image is a feature.
+        classifier: replaces the network.
+    """
+    return Recipe(
+        features=(Position(relative=True), Rings()) if position else (Rings(),),
+        context=WideContext(min_doubt=0.005),
+        classifier=MLP() if classifier is None else classifier,
+        reduction=None,
+        augmentation=Augmentation(),
+        normalise=None,
+        max_samples=400_000,
+    )

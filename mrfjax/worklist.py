@@ -6,11 +6,21 @@ Shapes are static under `jit`, but the number of batches is not, so the work fol
 from collections.abc import Callable
 from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
 Carry = TypeVar("Carry")
+
+_ACCELERATOR_FACTOR = 32
+# Up to this many words for each place in a batch, counting through them all beats a binary search.
+_WORDS_TO_COUNT = 4
+
+
+def batch_size(on_cpu: int) -> int:
+    """A batch that stays in a CPU's cache, or one that is large enough to fill an accelerator."""
+    return on_cpu if jax.default_backend() == "cpu" else on_cpu * _ACCELERATOR_FACTOR
 
 
 def for_each(
@@ -32,9 +42,16 @@ def for_each(
     def batch(number: Array, carry: Carry) -> Carry:
         wanted = number * size + jnp.arange(size, dtype=jnp.int32)
         rank = jnp.minimum(wanted, ends[-1] - 1)
-        word = jnp.searchsorted(ends, rank, side="right")
-        from_here_on = lax.population_count(words[word][:, None] >> places[None, 1:]).astype(jnp.int32)
-        place = jnp.sum(from_here_on >= (ends[word] - rank)[:, None], axis=1, dtype=jnp.int32)
+        if len(ends) > _WORDS_TO_COUNT * size:
+            word = jnp.searchsorted(ends, rank, side="right")
+        else:
+            passed = jnp.zeros(size, jnp.int32).at[jnp.maximum(ends - wanted[0], 0)].add(1, mode="drop")
+            word = jnp.minimum(jnp.cumsum(passed, dtype=jnp.int32), jnp.sum(ends < ends[-1], dtype=jnp.int32))
+        bits, later = words[word], ends[word] - rank
+        place = jnp.zeros_like(word)
+        for step in (16, 8, 4, 2, 1):
+            from_there_on = lax.population_count(bits >> (place + step).astype(jnp.uint32))
+            place += jnp.where(from_there_on.astype(jnp.int32) >= later, step, 0)
         return work(carry, 32 * word + place, wanted < ends[-1])
 
     return lax.fori_loop(0, (ends[-1] + size - 1) // size, batch, carry)

@@ -1,0 +1,94 @@
+"""Stages that relabel all pixels at once, each on a grid of its own, from the probabilities before it."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool
+
+from mrfjax.grid import Shape
+from mrfjax.icpc.blocks import Blocks, sweep
+from mrfjax.icpc.context import WideContext
+from mrfjax.icpc.features import View
+from mrfjax.icpc.filters import Maps, resample, zoomed
+from mrfjax.icpc.model import Model, Spacing, Stage
+from mrfjax.icpc.recipe import Recipe
+
+_resample = jax.jit(resample, static_argnames="shape")
+
+
+class Estimate(NamedTuple):
+    """Class probabilities, on a grid with `zooms` pixels for each pixel of the image."""
+
+    probabilities: Maps
+    zooms: tuple[float, ...]
+
+    def on_grid(self, shape: Shape, zooms: tuple[float, ...]) -> Maps:
+        if zooms == self.zooms:
+            return self.probabilities
+        return _resample(self.probabilities, shape, np.divide(zooms, self.zooms, dtype=np.float32))
+
+
+class Scene(NamedTuple):
+    """An image, ready for the stages."""
+
+    grey: ArrayLike
+    spacing: Spacing
+    extent: Shape
+    """The image's own shape. `grey` may be padded with NaN beyond it."""
+    block_size: int | None = None
+
+
+class Setting(NamedTuple):
+    """What one stage works on."""
+
+    blocks: Blocks
+    view: View
+    before: Maps | None
+    zooms: tuple[float, ...]
+
+    @classmethod
+    def of(cls, model: Model, index: int, scene: Scene, estimate: Estimate | None) -> "Setting":
+        zooms = model.zooms(scene.spacing, model.strides[index])
+        shape = zoomed(np.shape(scene.grey)[1:], zooms)
+        spacing = np.divide(scene.spacing, zooms)
+        image = Estimate(jnp.asarray(scene.grey), (1.0,) * model.ndim).on_grid(shape, zooms)
+        geometry = spacing, np.zeros(model.ndim), np.multiply(scene.extent, zooms)
+        return cls(
+            Blocks.plan(model.recipe, shape, tuple(spacing), scene.block_size),
+            View(image, *(jnp.asarray(part.astype(np.float32)) for part in geometry)),
+            None if estimate is None else estimate.on_grid(shape, zooms),
+            zooms,
+        )
+
+
+def estimates(model: Model, scene: Scene, count: int) -> Iterator[Estimate]:
+    """The probabilities after each of the first `count` stages."""
+    estimate = None
+    for index, stage in enumerate(model.stages[:count]):
+        blocks, view, before, zooms = Setting.of(model, index, scene, estimate)
+        estimate = Estimate(_classify(model.recipe, stage, len(model.label_values), blocks, view, before), zooms)
+        yield estimate
+
+
+@jax.jit
+def doubtful(recipe: Recipe, view: View, before: Maps | None) -> Bool[Array, "*grid"]:
+    """The pixels that a stage classifies."""
+    there = ~jnp.isnan(view.image[0])
+    if before is None or not isinstance(recipe.context, WideContext) or not recipe.context.min_doubt:
+        return there
+    return there & ~(before.max(axis=0) > 1 - recipe.context.min_doubt)
+
+
+@functools.partial(jax.jit, static_argnames=("num_classes", "blocks"))
+def _classify(recipe: Recipe, stage: Stage, num_classes: int, blocks: Blocks, view: View, before: Maps | None) -> Maps:
+    def classify(probabilities: Array, pixels: Array, values: Array, valid: Array) -> Array:
+        return probabilities.at[:, jnp.where(valid, pixels, view.image[0].size)].set(stage(values, valid), mode="drop")
+
+    shape = (num_classes, *view.image.shape[1:])
+    start = jnp.where(jnp.isnan(view.image[:1]), jnp.nan, jnp.zeros(shape, jnp.float32) if before is None else before)
+    chosen = doubtful(recipe, view, before)
+    return sweep(recipe, blocks, view, before, chosen, classify, start.reshape(num_classes, -1)).reshape(shape)

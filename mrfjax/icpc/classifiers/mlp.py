@@ -1,0 +1,114 @@
+"""A multilayer perceptron."""
+
+import itertools
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mrfjax.icpc.classifiers.base import Classifier, Rule
+from mrfjax.icpc.moments import Moments, Samples
+from mrfjax.icpc.parts import check_range, generator, single
+
+Layers = tuple[tuple[Float[Array, "inputs outputs"], Float[Array, " outputs"]], ...]
+
+_STEPS_PER_CALL = 32
+_MIN_STEPS = 256
+_ROWS_FOR_MOMENTS = 1 << 15
+_WARM_UP = 0.05
+_RIDGE = 0.1
+
+
+class Network(Rule):
+    """Weights and biases, with a ReLU between layers and a softmax after the last."""
+
+    mean: Float[Array, " features"] = eqx.field(converter=single)
+    layers: Layers
+
+    def __call__(self, vectors: Array, wanted: Array) -> Array:
+        return jax.nn.softmax(_logits(self.layers, vectors - self.mean[None]).T, axis=0).T
+
+
+class MLP(Classifier):
+    """A network trained by AdamW on the cross entropy, at a rate that warms up and then falls linearly.
+
+    Attributes:
+        hidden: the widths of the hidden layers.
+        epochs: how often each sample is seen, unless that takes more than `max_steps` batches.
+    """
+
+    hidden: tuple[int, ...] = eqx.field(static=True, converter=tuple, default=(128, 64))
+    epochs: float = eqx.field(static=True, converter=float, default=10.0)
+    max_steps: int = eqx.field(static=True, default=4000)
+    batch_size: int = eqx.field(static=True, default=512)
+    learning_rate: float = eqx.field(static=True, converter=float, default=4e-3)
+    weight_decay: float = eqx.field(static=True, converter=float, default=0.1)
+
+    def __check_init__(self) -> None:
+        for width in self.hidden:
+            check_range("a hidden width", width, 1, whole=True)
+        check_range("epochs", self.epochs, 0)
+        check_range("max_steps", self.max_steps, 1, whole=True)
+        check_range("batch_size", self.batch_size, 1, whole=True)
+        check_range("learning_rate", self.learning_rate, 1e-9, 1)
+        check_range("weight_decay", self.weight_decay, 0, 1 / self.learning_rate)
+
+    def fit(self, samples: Samples, key: PRNGKeyArray) -> Network:
+        vectors, classes, num_classes = samples
+        random = generator(key)
+        moments = Moments.of(Samples(vectors[:_ROWS_FOR_MOMENTS], classes[:_ROWS_FOR_MOMENTS], num_classes))
+        # Neighbouring features are strongly correlated, and gradient descent is much faster without that.
+        variances, axes = moments.principal_axes()
+        sphere = (axes / np.sqrt(variances + _RIDGE)).astype(np.float32)
+        mean = moments.mean.astype(np.float32)
+        inputs = np.empty((len(vectors), sphere.shape[1]), np.float32)
+        for start in range(0, len(vectors), _ROWS_FOR_MOMENTS):
+            rows = slice(start, start + _ROWS_FOR_MOMENTS)
+            inputs[rows] = (vectors[rows] - mean) @ sphere
+
+        layers = tuple(
+            (single(random.normal(0, fan_in**-0.5, (fan_in, fan_out))), single(np.zeros(fan_out)))
+            for fan_in, fan_out in itertools.pairwise((inputs.shape[1], *self.hidden, num_classes))
+        )
+        state = _optimiser(self.weight_decay).init(layers)
+        steps = min(self.max_steps, max(_MIN_STEPS, self.epochs * len(inputs) / self.batch_size))
+        done = np.linspace(0, 1, math.ceil(steps / _STEPS_PER_CALL) * _STEPS_PER_CALL + 2)[1:-1]
+        schedule = self.learning_rate * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        for rates in schedule.astype(np.float32).reshape(-1, _STEPS_PER_CALL):
+            batches = random.integers(len(inputs), size=(_STEPS_PER_CALL, self.batch_size))
+            data = rates, inputs.take(batches, axis=0), classes[batches]
+            # Waiting here, and no sooner, draws the next batches while the last are still being learned.
+            layers, state = _learn(jax.block_until_ready(layers), state, self.weight_decay, data)
+        (weights, bias), *later = layers
+        return Network(mean, ((single(sphere @ np.asarray(weights)), bias), *later))
+
+
+def _logits(layers: Layers, values: Array) -> Array:
+    for index, (weights, bias) in enumerate(layers):
+        values = jnp.matmul(jax.nn.relu(values) if index else values, weights, precision="highest") + bias[None]
+    return values
+
+
+def _optimiser(weight_decay: float | Array) -> optax.GradientTransformation:
+    return optax.adamw(1.0, b2=0.99, weight_decay=weight_decay)
+
+
+@jax.jit
+def _learn(
+    layers: Layers, state: optax.OptState, weight_decay: Array, data: tuple[Array, Array, Array]
+) -> tuple[Layers, optax.OptState]:
+    def loss(layers: Layers, inputs: Array, classes: Array) -> Array:
+        logits = _logits(layers, inputs).T
+        return optax.softmax_cross_entropy(logits, jax.nn.one_hot(classes, len(logits), axis=0), axis=0).mean()
+
+    def step(carry: tuple[Layers, optax.OptState], batch: tuple[Array, Array, Array]) -> tuple[tuple, None]:
+        (layers, state), (rate, inputs, classes) = carry, batch
+        updates, state = _optimiser(weight_decay).update(jax.grad(loss)(layers, inputs, classes), state, layers)
+        return (optax.apply_updates(layers, optax.tree.scale(rate, updates)), state), None
+
+    return lax.scan(step, (layers, state), data)[0]

@@ -1,0 +1,46 @@
+"""The base of everything that a recipe or a model is made of."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+
+class Part(eqx.Module):
+    """An immutable pytree that a model file can hold, under its class's name and its fields' names.
+
+    A field may hold numbers, strings, None, arrays, other parts, and tuples of these. Loading calls the
+    constructor with the fields as keyword arguments.
+    """
+
+    @classmethod
+    def kinds(cls) -> Iterator[type["Part"]]:
+        """Every subclass that has been imported."""
+        for kind in cls.__subclasses__():
+            yield kind
+            yield from kind.kinds()
+
+
+def floats(values: Iterable[float]) -> tuple[float, ...]:
+    """Any list of numbers, such as one from Hydra, as a value that can be static."""
+    return tuple(map(float, values))
+
+
+def single(values: ArrayLike) -> Array:
+    """Fitted numbers as a float32 array on the device."""
+    return jax.device_put(np.asarray(values, np.float32))
+
+
+def generator(key: Array) -> np.random.Generator:
+    """A generator for draws on the host, decided by the key."""
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
+def check_range(name: str, value: float, low: float, high: float = math.inf, *, whole: bool = False) -> None:
+    """Refuse a setting that is not a finite number from `low` to `high`."""
+    if not (low <= value <= high and math.isfinite(value)) or (whole and not isinstance(value, int)):
+        span = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
+        raise ValueError(f"{name} is {value}; expected a {'whole' if whole else 'finite'} number {span}")

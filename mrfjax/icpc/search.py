@@ -1,0 +1,197 @@
+"""Exact nearest-neighbour search in a `Tree`.
+
+A query first descends to one leaf, which bounds its distance. Then the tree is opened level by level, as
+lists of (query, node) pairs that are worked off in batches, and every box beyond a query's bound is dropped.
+Distances are sums of squared differences, never matrix products, so they neither cancel nor depend on TF32.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from mrfjax.fusion import apart
+from mrfjax.icpc.tree import MIXED, WIDTH, Tree
+from mrfjax.worklist import batch_size, for_each
+
+_PAIRS = 512
+_NO_CLASS = MIXED - 1
+_NO_LEAF = jnp.iinfo(jnp.int32).max
+_FARTHEST = float(jnp.finfo(jnp.float32).max)
+_AXES_PER_KERNEL = 32
+# A box's distance may be rounded otherwise than that of a point on its edge.
+_ROUNDING = 1e-5
+
+
+class _Best(NamedTuple):
+    """The k leaves whose nearest points are nearest. The k nearest points are among them."""
+
+    distances: Float[Array, "k queries"]
+    leaves: Int[Array, "k queries"]
+    bound: Float[Array, " queries"]
+
+
+def nearest(tree: Tree, queries: Float[Array, "queries axes"], k: int = 1) -> Int[Array, "queries k"]:
+    """Each query's k nearest prototypes, nearest first, as flat indices into `tree.classes`.
+
+    Of prototypes at the same distance, the one stored first wins.
+    """
+    best = _descend(tree, queries, k)[0]
+    best = _search(tree, queries, jnp.ones(len(queries), bool), jnp.full(len(queries), _NO_CLASS), best)
+    return _pick(tree, queries, best.leaves, k)[1]
+
+
+def nearest_classes(
+    tree: Tree, queries: Float[Array, "queries axes"], wanted: Bool[Array, " queries"], k: int = 1
+) -> Int[Array, "queries k"]:
+    """The classes of `nearest(tree, queries, k)`, for the wanted queries, and several times sooner.
+
+    If the best candidates so far share a class, only a prototype of another class can change the answer. So a
+    first search skips every box of that class alone, and only a query that finds a rival is searched in full.
+    """
+    best, places = _descend(tree, queries, k)
+    classes = jnp.ravel(tree.classes)[places]
+    shared = jnp.where((classes == classes[:, :1]).all(axis=1), classes[:, 0], _NO_CLASS)
+
+    def search(carry: tuple[Array, Array, _Best, Array]) -> tuple[Array, Array, _Best, Array]:
+        wanted, skipped, best, classes = carry
+        best = _search(tree, queries, wanted, skipped, best)
+        classes = jnp.ravel(tree.classes)[_pick(tree, queries, best.leaves, k)[1]]
+        rivalled = wanted & (skipped >= 0) & (classes != skipped[:, None]).any(axis=1)
+        return rivalled, jnp.full_like(skipped, _NO_CLASS), best, classes
+
+    return lax.while_loop(lambda carry: carry[0].any(), search, (wanted, shared, best, classes))[3]
+
+
+def _descend(tree: Tree, queries: Array, k: int) -> tuple[_Best, Array]:
+    """Follow the cuts down to a leaf, and take the k nearest points there."""
+    cuts = tree.cuts
+
+    def follow(at: Array) -> Array:
+        value = _rows(queries.ravel(), jnp.arange(len(at)) * queries.shape[1] + _rows(cuts.axes, at))
+        side = _rows(cuts.sides.ravel(), 2 * at + (value >= _rows(cuts.thresholds, at)))
+        # Cuts only ever lead to later ones, so this ends even on a damaged tree.
+        return jnp.where(at < 0, at, jnp.where((side > at) | (side < 0), side, -1))
+
+    nodes = ~lax.while_loop(lambda at: (at >= 0).any(), follow, jnp.zeros(len(queries), jnp.int32))
+    distances, places = _pick(tree, queries, nodes[None], k)
+    others = [(0, k - 1), (0, 0)]
+    best = _Best(
+        jnp.pad(distances.T[:1], others, constant_values=jnp.inf),
+        jnp.pad(nodes[None], others, constant_values=_NO_LEAF),
+        jnp.minimum(distances[:, -1], _FARTHEST / 2),
+    )
+    return best, places
+
+
+def _search(tree: Tree, queries: Array, wanted: Array, skipped: Array, best: _Best) -> _Best:
+    """Improve `best` with every leaf that could do so, apart from those that hold only the skipped class."""
+    size = min(batch_size(_PAIRS), len(queries) * WIDTH)
+
+    def visit(depth: int, best: _Best, owners: Array, nodes: Array, valid: Array) -> _Best:
+        if depth == len(tree.levels):
+            distances = _to_points(tree.points, nodes, queries[owners]).min(axis=1)
+            return _merge(best, owners, nodes, distances)
+        level = tree.levels[depth]
+        distances = _to_boxes(level.boxes, nodes, queries[owners])
+        bounds = jnp.where(valid, best.bound[owners] * (1 + _ROUNDING), -1)
+        open_ = apart(
+            lambda distances, bounds, classes, nodes, skipped: (
+                (distances <= bounds[:, None]) & (_rows(classes, nodes) != skipped[:, None])
+            ),
+            distances,
+            bounds,
+            level.classes,
+            nodes,
+            skipped[owners].astype(level.classes.dtype),
+        )
+        first = level.first_child[nodes]
+
+        def children(best: _Best, places: Array, valid: Array) -> _Best:
+            pairs = places // WIDTH
+            return visit(depth + 1, best, owners[pairs], first[pairs] + places % WIDTH, valid)
+
+        return for_each(open_.ravel(), size, children, best)
+
+    def roots(best: _Best, owners: Array, valid: Array) -> _Best:
+        return visit(0, best, owners, jnp.zeros_like(owners), valid)
+
+    return for_each(wanted, min(size, len(queries)), roots, best)
+
+
+def _merge(best: _Best, owners: Array, leaves: Array, distances: Array) -> _Best:
+    """Put a batch of leaves into their queries' sorted lists, one for each query at a time."""
+
+    def insert(_: Array, best: _Best) -> _Best:
+        new = (best.leaves[:, owners] != leaves[None]).all(axis=0)
+        distance = jnp.full_like(best.bound, jnp.inf).at[owners].min(jnp.where(new, distances, jnp.inf))
+        wins = new & (distances == distance[owners])
+        leaf = jnp.full_like(best.leaves[0], _NO_LEAF).at[owners].min(jnp.where(wins, leaves, _NO_LEAF))
+        ahead = (best.distances < distance[None]) | ((best.distances == distance[None]) & (best.leaves < leaf[None]))
+
+        def placed(entries: Array, entry: Array) -> Array:
+            behind = jnp.where(ahead[:-1], entry[None], entries[:-1])
+            return jnp.where(ahead, entries, jnp.concatenate([entry[None], behind]))
+
+        merged = placed(best.distances, distance)
+        return _Best(merged, placed(best.leaves, leaf), jnp.minimum(best.bound, merged[-1]))
+
+    return lax.fori_loop(0, len(best.leaves), insert, best)
+
+
+def _pick(tree: Tree, queries: Array, leaves: Int[Array, "count queries"], k: int) -> tuple[Array, Array]:
+    """The distances and the flat indices of the k nearest points in each query's leaves."""
+    leaves = jnp.sort(leaves.T, axis=1) if len(leaves) > 1 else leaves.T
+    distances = _to_points(tree.points, leaves.ravel(), jnp.repeat(queries, leaves.shape[1], axis=0))
+    if leaves.shape[1] > 1:
+        distances = jnp.where(leaves.reshape(-1, 1) == _NO_LEAF, jnp.inf, distances)
+    distances, places = _least(distances.reshape(len(queries), -1), k)
+    return distances, jnp.take_along_axis(leaves, places // WIDTH, axis=1) * WIDTH + places % WIDTH
+
+
+def _least(distances: Array, k: int) -> tuple[Array, Array]:
+    """The k least of each row, and their places. On a CPU, two minima are much faster than one argmin."""
+    if k > 1:
+        negated, places = lax.top_k(-distances, k)
+        return -negated, places
+    least = distances.min(axis=1, keepdims=True)
+    order = lax.broadcasted_iota(jnp.float32, distances.shape, 1)
+    return least, apart(jnp.where, distances > least, jnp.inf, order).min(axis=1, keepdims=True).astype(jnp.int32)
+
+
+def _to_points(points: Array, leaves: Array, queries: Array) -> Float[Array, "pairs WIDTH"]:
+    return _sum_of_squares(lambda line, axis, at: line(axis) - at, points, leaves, queries)
+
+
+def _to_boxes(boxes: Array, nodes: Array, queries: Array) -> Float[Array, "pairs WIDTH"]:
+    def gap(line: Callable[[int], Array], axis: int, at: Array) -> Array:
+        # Unlike `clip`, a select needs no extra instructions for NaN.
+        lower, upper = line(axis), line(queries.shape[1] + axis)
+        inside = jnp.where(at < upper, at, upper)
+        return jnp.where(inside > lower, inside, lower) - at
+
+    return _sum_of_squares(gap, boxes, nodes, queries)
+
+
+def _sum_of_squares(gap: Callable[..., Array], table: Array, rows: Array, queries: Array) -> Array:
+    """Kernels that read the table in place, with the axes unrolled and a node across the vector lanes."""
+
+    def kernel(axes: range, table: Array, rows: Array, queries: Array) -> Array:
+        def line(number: int) -> Array:
+            return _rows(table.reshape(-1, WIDTH), rows * (table[0].size // WIDTH) + number)
+
+        return functools.reduce(operator.add, (gap(line, axis, queries[:, axis, None]) ** 2 for axis in axes))
+
+    axes = range(queries.shape[1])
+    groups = (axes[start : start + _AXES_PER_KERNEL] for start in axes[::_AXES_PER_KERNEL])
+    return functools.reduce(
+        operator.add, (apart(functools.partial(kernel, group), table, rows, queries) for group in groups)
+    )
+
+
+def _rows(table: Array, rows: Array) -> Array:
+    return table.at[rows].get(mode="clip", wrap_negative_indices=False)
