@@ -17,7 +17,7 @@ from mrfjax.worklist import batch_size, for_each
 
 Carry = TypeVar("Carry")
 
-_PIXELS_PER_BATCH = 1024
+_PIXELS_PER_BATCH = 2048
 _PIXELS_PER_BLOCK = 1 << 23
 _LONGEST_BLOCK = 1024
 

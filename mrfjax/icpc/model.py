@@ -39,6 +39,8 @@ class Model(Part):
     label_values: Int[Array, " classes"]
     spacing: Spacing = eqx.field(static=True, converter=floats)
     """The median spacing of the training images."""
+    calibrated: bool = eqx.field(static=True)
+    """Whether that spacing was given. If not, it is 1."""
     channel_axis: int | None = eqx.field(static=True)
     normalised: bool = eqx.field(static=True)
     """Whether each image gets zero mean and unit variance. If not, `origin` and `unit` apply."""

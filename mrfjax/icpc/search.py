@@ -15,14 +15,15 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.fusion import apart
-from mrfjax.icpc.tree import MIXED, WIDTH, Tree
+from mrfjax.icpc.tree import MIXED, WIDTH, Cuts, Tree
 from mrfjax.worklist import batch_size, for_each
 
-_PAIRS = 512
+_PAIRS = 1024
 _NO_CLASS = MIXED - 1
 _NO_LEAF = jnp.iinfo(jnp.int32).max
 _FARTHEST = float(jnp.finfo(jnp.float32).max)
 _AXES_PER_KERNEL = 32
+_ASTRAY = 0.7
 # A box's distance may be rounded otherwise than that of a point on its edge.
 _ROUNDING = 1e-5
 
@@ -35,41 +36,66 @@ class _Best(NamedTuple):
     bound: Float[Array, " queries"]
 
 
+class _Plan(NamedTuple):
+    """What one pass does for each query."""
+
+    wanted: Bool[Array, " queries"]
+    scouting: Bool[Array, " queries"]
+    """Below the root, open only the nearest child of each node. That is quick, and gives a good bound."""
+    skipped: Int[Array, " queries"]
+    """Leave out the boxes that hold only this class."""
+
+
 def nearest(tree: Tree, queries: Float[Array, "queries axes"], k: int = 1) -> Int[Array, "queries k"]:
     """Each query's k nearest prototypes, nearest first, as flat indices into `tree.classes`.
 
     Of prototypes at the same distance, the one stored first wins.
     """
-    best = _descend(tree, queries, k)[0]
-    best = _search(tree, queries, jnp.ones(len(queries), bool), jnp.full(len(queries), _NO_CLASS), best)
-    return _pick(tree, queries, best.leaves, k)[1]
+    return _passes(tree, queries, jnp.ones(len(queries), bool), k, skipping=False)
 
 
 def nearest_classes(
     tree: Tree, queries: Float[Array, "queries axes"], wanted: Bool[Array, " queries"], k: int = 1
 ) -> Int[Array, "queries k"]:
-    """The classes of `nearest(tree, queries, k)`, for the wanted queries, and several times sooner.
+    """The classes of `nearest(tree, queries, k)`, for the wanted queries, and sooner.
 
     If the best candidates so far share a class, only a prototype of another class can change the answer. So a
-    first search skips every box of that class alone, and only a query that finds a rival is searched in full.
+    first pass skips every box of that class alone, and only a query that finds a rival is searched in full.
     """
-    best, places = _descend(tree, queries, k)
-    classes = jnp.ravel(tree.classes)[places]
-    shared = jnp.where((classes == classes[:, :1]).all(axis=1), classes[:, 0], _NO_CLASS)
-
-    def search(carry: tuple[Array, Array, _Best, Array]) -> tuple[Array, Array, _Best, Array]:
-        wanted, skipped, best, classes = carry
-        best = _search(tree, queries, wanted, skipped, best)
-        classes = jnp.ravel(tree.classes)[_pick(tree, queries, best.leaves, k)[1]]
-        rivalled = wanted & (skipped >= 0) & (classes != skipped[:, None]).any(axis=1)
-        return rivalled, jnp.full_like(skipped, _NO_CLASS), best, classes
-
-    return lax.while_loop(lambda carry: carry[0].any(), search, (wanted, shared, best, classes))[3]
+    return _rows(tree.classes.ravel(), _passes(tree, queries, wanted, k, skipping=True))
 
 
-def _descend(tree: Tree, queries: Array, k: int) -> tuple[_Best, Array]:
-    """Follow the cuts down to a leaf, and take the k nearest points there."""
-    cuts = tree.cuts
+def _passes(tree: Tree, queries: Array, wanted: Array, k: int, *, skipping: bool) -> Array:
+    def shared_class(places: Array) -> Array:
+        classes = _rows(tree.classes.ravel(), places)
+        return jnp.where(skipping & (classes == classes[:, :1]).all(axis=1), classes[:, 0], _NO_CLASS)
+
+    def one_pass(carry: tuple[_Plan, _Best, Array]) -> tuple[_Plan, _Best, Array]:
+        plan, best, _ = carry
+        best = _search(tree, queries, plan, best)
+        distances, places, _ = _pick(tree, queries, best.leaves, k)
+        shared = shared_class(places)
+        rivalled = (plan.skipped >= 0) & (shared != plan.skipped)
+        again = plan.wanted & (plan.scouting | rivalled)
+        plan = _Plan(again, jnp.zeros_like(again), jnp.where(plan.scouting, shared, _NO_CLASS))
+        return plan, best._replace(bound=jnp.minimum(best.bound, distances[:, -1])), places
+
+    home = _descend(tree.cuts, queries)[None]
+    distances, places, in_home = _pick(tree, queries, home, k)
+    others = [(0, k - 1), (0, 0)]
+    best = _Best(
+        jnp.pad(distances.T[:1], others, constant_values=jnp.inf),
+        jnp.pad(home, others, constant_values=_NO_LEAF),
+        jnp.minimum(distances[:, -1], _FARTHEST / 2),
+    )
+    # If all of its leaf is about equally far, a query lies well outside it, and its bound may span the tree.
+    astray = distances[:, 0] > _ASTRAY * jnp.where(in_home < jnp.inf, in_home, 0).max(axis=1)
+    plan = _Plan(wanted, astray, jnp.where(astray, _NO_CLASS, shared_class(places)))
+    return lax.while_loop(lambda carry: carry[0].wanted.any(), one_pass, (plan, best, places))[2]
+
+
+def _descend(cuts: Cuts, queries: Array) -> Int[Array, " queries"]:
+    """The leaf to which the cuts lead each query."""
 
     def follow(at: Array) -> Array:
         value = _rows(queries.ravel(), jnp.arange(len(at)) * queries.shape[1] + _rows(cuts.axes, at))
@@ -77,50 +103,37 @@ def _descend(tree: Tree, queries: Array, k: int) -> tuple[_Best, Array]:
         # Cuts only ever lead to later ones, so this ends even on a damaged tree.
         return jnp.where(at < 0, at, jnp.where((side > at) | (side < 0), side, -1))
 
-    nodes = ~lax.while_loop(lambda at: (at >= 0).any(), follow, jnp.zeros(len(queries), jnp.int32))
-    distances, places = _pick(tree, queries, nodes[None], k)
-    others = [(0, k - 1), (0, 0)]
-    best = _Best(
-        jnp.pad(distances.T[:1], others, constant_values=jnp.inf),
-        jnp.pad(nodes[None], others, constant_values=_NO_LEAF),
-        jnp.minimum(distances[:, -1], _FARTHEST / 2),
-    )
-    return best, places
+    return ~lax.while_loop(lambda at: (at >= 0).any(), follow, jnp.zeros(len(queries), jnp.int32))
 
 
-def _search(tree: Tree, queries: Array, wanted: Array, skipped: Array, best: _Best) -> _Best:
-    """Improve `best` with every leaf that could do so, apart from those that hold only the skipped class."""
+def _search(tree: Tree, queries: Array, plan: _Plan, best: _Best) -> _Best:
+    """Improve `best` with every leaf that could do so, as far as the plan allows."""
     size = min(batch_size(_PAIRS), len(queries) * WIDTH)
+
+    def opens(distances: Array, bounds: Array, classes: Array, nodes: Array, skipped: Array) -> Array:
+        return (distances <= bounds[:, None]) & (_rows(classes, nodes) != skipped[:, None])
 
     def visit(depth: int, best: _Best, owners: Array, nodes: Array, valid: Array) -> _Best:
         if depth == len(tree.levels):
-            distances = _to_points(tree.points, nodes, queries[owners]).min(axis=1)
-            return _merge(best, owners, nodes, distances)
+            return _merge(best, owners, nodes, _to_points(tree.points, nodes, _rows(queries, owners)).min(axis=1))
         level = tree.levels[depth]
-        distances = _to_boxes(level.boxes, nodes, queries[owners])
-        bounds = jnp.where(valid, best.bound[owners] * (1 + _ROUNDING), -1)
-        open_ = apart(
-            lambda distances, bounds, classes, nodes, skipped: (
-                (distances <= bounds[:, None]) & (_rows(classes, nodes) != skipped[:, None])
-            ),
-            distances,
-            bounds,
-            level.classes,
-            nodes,
-            skipped[owners].astype(level.classes.dtype),
-        )
-        first = level.first_child[nodes]
+        distances = _to_boxes(level.boxes, nodes, _rows(queries, owners))
+        bounds = jnp.where(valid, _rows(best.bound, owners) * (1 + _ROUNDING), -1)
+        if depth:
+            bounds = jnp.where(_rows(plan.scouting, owners), jnp.minimum(bounds, distances.min(axis=1)), bounds)
+        opened = apart(opens, distances, bounds, level.classes, nodes, _rows(plan.skipped, owners))
+        first = _rows(level.first_child, nodes)
 
         def children(best: _Best, places: Array, valid: Array) -> _Best:
-            pairs = places // WIDTH
-            return visit(depth + 1, best, owners[pairs], first[pairs] + places % WIDTH, valid)
+            pairs, child = lax.div(places, jnp.int32(WIDTH)), lax.rem(places, jnp.int32(WIDTH))
+            return visit(depth + 1, best, _rows(owners, pairs), _rows(first, pairs) + child, valid)
 
-        return for_each(open_.ravel(), size, children, best)
+        return for_each(opened.ravel(), size, children, best)
 
     def roots(best: _Best, owners: Array, valid: Array) -> _Best:
         return visit(0, best, owners, jnp.zeros_like(owners), valid)
 
-    return for_each(wanted, min(size, len(queries)), roots, best)
+    return for_each(plan.wanted, min(size, len(queries)), roots, best)
 
 
 def _merge(best: _Best, owners: Array, leaves: Array, distances: Array) -> _Best:
@@ -143,14 +156,14 @@ def _merge(best: _Best, owners: Array, leaves: Array, distances: Array) -> _Best
     return lax.fori_loop(0, len(best.leaves), insert, best)
 
 
-def _pick(tree: Tree, queries: Array, leaves: Int[Array, "count queries"], k: int) -> tuple[Array, Array]:
-    """The distances and the flat indices of the k nearest points in each query's leaves."""
+def _pick(tree: Tree, queries: Array, leaves: Int[Array, "count queries"], k: int) -> tuple[Array, Array, Array]:
+    """The distances and flat indices of the k nearest points in each query's leaves, and all the distances."""
     leaves = jnp.sort(leaves.T, axis=1) if len(leaves) > 1 else leaves.T
     distances = _to_points(tree.points, leaves.ravel(), jnp.repeat(queries, leaves.shape[1], axis=0))
     if leaves.shape[1] > 1:
         distances = jnp.where(leaves.reshape(-1, 1) == _NO_LEAF, jnp.inf, distances)
-    distances, places = _least(distances.reshape(len(queries), -1), k)
-    return distances, jnp.take_along_axis(leaves, places // WIDTH, axis=1) * WIDTH + places % WIDTH
+    least, places = _least(distances.reshape(len(queries), -1), k)
+    return least, jnp.take_along_axis(leaves, places // WIDTH, axis=1) * WIDTH + places % WIDTH, distances
 
 
 def _least(distances: Array, k: int) -> tuple[Array, Array]:

@@ -62,7 +62,7 @@ def fit(
     summaries = examples.survey()
     spacings = examples.spacings(spacing, len(next(iter(summaries.values())).shape))
     course = _Course(examples, summaries, spacings)
-    model = course.untrained(recipe)
+    model = course.untrained(recipe, calibrated=spacing is not None)
     steps_per_stage = len(summaries) + 1
 
     def report(step: int) -> None:
@@ -108,7 +108,7 @@ class _Course:
     summaries: dict[int, Summary]
     spacings: list[Spacing]
 
-    def untrained(self, recipe: Recipe) -> Model:
+    def untrained(self, recipe: Recipe, *, calibrated: bool) -> Model:
         """A model with everything but its stages."""
         summaries = list(self.summaries.values())
         spacing = np.quantile([self.spacings[index] for index in self.summaries], 0.5, axis=0, method="lower")
@@ -121,6 +121,7 @@ class _Course:
             recipe,
             jax.device_put(label_values(summaries)),
             spacing,
+            calibrated,
             self.examples.channel_axis,
             normalised,
             *grey_scale(summaries),
