@@ -1,12 +1,14 @@
 """`mrfjax train` and `mrfjax predict`."""
 
-import enum
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mrfjax.cli.options import Images, Output, Seed
+from mrfjax.cli.recipes import Choices, ContextName, FeatureName, OrderName, RecipeName, ReductionName
 from mrfjax.cli.terminal import describe_ending, for_each, naming, with_progress
 
 if TYPE_CHECKING:
@@ -14,32 +16,43 @@ if TYPE_CHECKING:
 
     from mrfjax.io import Image
 
-
-class RecipeName(enum.StrEnum):
-    PAPER = "paper"
+_BYTES_TO_KEEP = 1 << 29
+"""Training files beyond this much are read again for each stage."""
 
 
 def train(
     images: Annotated[Path, typer.Option(metavar="DIR", help="The training images.")],
     labels: Annotated[Path, typer.Option(metavar="DIR", help="Their label maps, under the same names.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    unlabelled: Annotated[
+        int | None, typer.Option(metavar="VALUE", help="The value that stands for no label, as between scribbles.")
+    ] = None,
     recipe: Annotated[
-        RecipeName | None, typer.Option(help="The features and classifiers.  [default: the most accurate]")
+        RecipeName | None, typer.Option(help="The most accurate recipe, or the paper's. The options below change it.")
     ] = None,
+    features: Annotated[FeatureName | None, typer.Option(help="What a classifier sees of the image.")] = None,
     radius: Annotated[
-        float | None, typer.Option(help="Paper recipe: use the grey values within this radius.  [default: 1]")
+        float | None, typer.Option(help="Use the grey values within this many pixels. Implies --recipe paper.")
     ] = None,
+    scales: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="The scales of rings, in pixels, or derivatives, in mm.")
+    ] = None,
+    position: Annotated[bool, typer.Option(help="Whether a pixel's coordinates are features.")] = True,
+    context: Annotated[ContextName | None, typer.Option(help="What a classifier sees of the segmentation.")] = None,
     context_radius: Annotated[
-        float | None, typer.Option(help="Paper recipe: use the labels within this radius.  [default: 1]")
+        float | None, typer.Option(help="Use the labels within this many pixels. Implies --recipe paper.")
     ] = None,
-    position: Annotated[
-        bool | None,
-        typer.Option("--position/--no-position", help="Paper recipe: use pixel coordinates.  [default: use]"),
+    order: Annotated[OrderName | None, typer.Option(help="The visiting order. Implies --recipe paper.")] = None,
+    classifier: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as knn, fisher, quadratic, svm or mlp.")
     ] = None,
+    neighbours: Annotated[int | None, typer.Option(metavar="K", help="Classify by this many neighbours.")] = None,
+    reduction: Annotated[ReductionName | None, typer.Option(help="The linear map before the classifier.")] = None,
+    components: Annotated[int | None, typer.Option(help="The axes that PCA or LDA keeps.")] = None,
+    max_samples: Annotated[int | None, typer.Option(help="The most pixels that each stage learns from.")] = None,
     seed: Seed = 0,
 ) -> None:
     """Train a model on labelled images."""
-    from mrfjax import io
     from mrfjax.cli import batch, paths
 
     pairs = batch.pairs(images, labels)
@@ -48,37 +61,35 @@ def train(
     import jax
 
     from mrfjax import icpc
-    from mrfjax.io.image import blaming
     from mrfjax.io.models import save_model
 
-    options: dict[str, Any] = {"radius": radius, "context_radius": context_radius, "position": position}
-    options = {name: value for name, value in options.items() if value is not None}
-    chosen = icpc.paper(**options) if recipe is RecipeName.PAPER or options else None
-
-    grey_maps: list[np.ndarray] = []
-    label_maps: list[np.ndarray] = []
-
-    def read(pair: tuple[Path, Path]) -> None:
-        image = batch.read_grey(pair[0])
-        truth = batch.on_grid(batch.read_labels(pair[1]), pair[1], image, pair[0])
-        grey = io.upright(image).squeezed()
-        if grey_maps and grey.ndim != grey_maps[0].ndim:
-            raise ValueError(f"{pair[0]}: it is {grey.ndim}-D, but those before it are {grey_maps[0].ndim}-D")
-        grey_maps.append(grey)
-        label_maps.append(io.upright(truth).squeezed())
-
-    if not for_each(pairs, read):
+    chosen = Choices(
+        recipe=recipe,
+        features=features,
+        radius=radius,
+        scales=scales,
+        position=position,
+        context=context,
+        context_radius=context_radius,
+        order=order,
+        classifier=classifier,
+        neighbours=neighbours,
+        reduction=reduction,
+        components=components,
+        max_samples=max_samples,
+    ).build()
+    files = _TrainingFiles()
+    if not for_each(pairs, files.add):
         raise typer.Exit(1)
-    key = jax.random.key(seed)
+    fit = functools.partial(icpc.fit, files.column(0), files.column(1), chosen, key=jax.random.key(seed))
     with naming(images):
         model = with_progress(
-            "training", lambda progress: icpc.fit(grey_maps, label_maps, chosen, key=key, progress=progress)
+            "training", lambda progress: fit(spacing=files.spacing(), unlabelled=unlabelled, progress=progress)
         )
-    with blaming(output, "write"):
-        save_model(model, output)
+    save_model(model, output)
     typer.echo(
-        f"{output}: trained on {sum(grey.size for grey in grey_maps):,} pixels of {len(pairs)} "
-        f"image{'s' * (len(pairs) != 1)}, with labels {', '.join(map(str, model.label_values.tolist()))}"
+        f"{output}: trained on {len(pairs)} image{'s' * (len(pairs) != 1)}, "
+        f"with labels {', '.join(map(str, model.label_values.tolist()))}"
     )
 
 
@@ -86,36 +97,110 @@ def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `mrfjax train`.")],
     images: Images,
     output: Output,
+    probabilities: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write each image's class probabilities, as a NumPy file.")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Label images with a trained model, in the label values that it was trained on."""
     from mrfjax import io
-    from mrfjax.cli import batch
+    from mrfjax.cli import batch, paths
 
     if not model.is_file():
         raise io.FileError(f"{model}: no such file; the first argument is a model from `mrfjax train`")
     jobs = batch.plan(images, output, [model])
+    if probabilities:
+        paths.check_folder(probabilities)
+    extras = {source: probabilities / f"{target.name}.probabilities.npy" for source, target in jobs if probabilities}
+    for path in filter(Path.exists, extras.values()):
+        paths.check_output(path, [model, *extras])
 
     import jax
     import numpy as np
 
     from mrfjax import icpc
+    from mrfjax.io.atomic import replacing
+    from mrfjax.io.image import blaming
     from mrfjax.io.models import load_model
     from mrfjax.loop import Status
 
-    trained, key = load_model(model), jax.random.key(seed)
+    trained = load_model(model)
+    run = functools.partial(icpc.predict, trained, key=jax.random.key(seed))
 
     def label(source: Path, image: "Image") -> tuple["np.ndarray", str]:
         standard = io.upright(image)
-        grey = standard.squeezed()
+        grey, spacing = standard.squeezed(), _spacing(standard) if trained.calibrated else None
         with naming(source):
-            result = with_progress(
-                source.name, lambda progress: icpc.predict(trained, grey, key=key, progress=progress)
-            )
-        labels = standard.with_values(np.asarray(result.labels).reshape(standard.shape))
+            result = with_progress(source.name, lambda progress: run(grey, spacing=spacing, progress=progress))
+
+        def as_stored(values: np.ndarray) -> np.ndarray:
+            return io.align(standard.with_values(values.reshape(standard.shape)), image)
+
+        if path := extras.get(source):
+            paths.make_folder(path.parent)
+            with blaming(path, "write"), replacing(path) as temporary:
+                maps = np.moveaxis(np.asarray(result.probabilities), -1, 0)
+                np.save(temporary, np.stack([as_stored(one) for one in maps], axis=-1))
         summary = f": {describe_ending(Status(int(result.status)), int(result.num_steps))}"
         if num_outside := int(result.num_outside):
             summary += f"; {num_outside:,} NaN or infinite pixels got the lowest label"
-        return io.align(labels, image), summary
+        return as_stored(np.asarray(result.labels)), summary
 
     batch.label_files(jobs, label)
+
+
+def _spacing(image: "Image") -> tuple[float, ...] | None:
+    """The spacing along the axes of `image.squeezed()`, or None if the file gives none."""
+    if not image.located and set(image.spacing) == {1}:
+        return None
+    dropped = image.shape.index(1) if image.squeezed().ndim < len(image.shape) else None
+    return tuple(step for axis, step in enumerate(image.spacing) if axis != dropped)
+
+
+class _TrainingFiles:
+    """Pairs of files, each checked once and then kept in memory while there is room."""
+
+    def __init__(self) -> None:
+        self._loaders: list[Callable[[], tuple[np.ndarray, np.ndarray]]] = []
+        self._spacings: list[tuple[float, ...] | None] = []
+        self._ndim = 0
+        self._bytes = 0
+        # An image and its labels are asked for one after the other.
+        self._read = functools.lru_cache(maxsize=1)(self._read_pair)
+
+    def add(self, pair: tuple[Path, Path]) -> None:
+        grey, truth, spacing = self._read(pair)
+        self._ndim = self._ndim or grey.ndim
+        if grey.ndim != self._ndim:
+            raise ValueError(f"{pair[0]}: it is {grey.ndim}-D, but those before it are {self._ndim}-D")
+        self._bytes += grey.nbytes + truth.nbytes
+        self._spacings.append(spacing)
+        self._loaders.append((lambda: (grey, truth)) if self._bytes <= _BYTES_TO_KEEP else lambda: self._read(pair)[:2])
+
+    def column(self, side: int) -> Sequence["np.ndarray"]:
+        """The images, or their labels."""
+        loaders = self._loaders
+
+        class Column(Sequence[Any]):
+            def __len__(self) -> int:
+                return len(loaders)
+
+            def __getitem__(self, index: Any) -> Any:
+                return loaders[index]()[side]
+
+        return Column()
+
+    def spacing(self) -> list[tuple[float, ...]] | None:
+        """Each image's spacing. One that has none is taken to be like the first that has."""
+        known = next(filter(None, self._spacings), None)
+        return None if known is None else [spacing or known for spacing in self._spacings]
+
+    @staticmethod
+    def _read_pair(pair: tuple[Path, Path]) -> tuple["np.ndarray", "np.ndarray", tuple[float, ...] | None]:
+        from mrfjax import io
+        from mrfjax.cli import batch
+
+        image = batch.read_grey(pair[0])
+        truth = batch.on_grid(batch.read_labels(pair[1]), pair[1], image, pair[0])
+        standard = io.upright(image)
+        return standard.squeezed(), io.upright(truth).squeezed(), _spacing(standard)

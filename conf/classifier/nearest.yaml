@@ -1,0 +1,2 @@
+_target_: mrfjax.icpc.NearestNeighbours
+k: 1

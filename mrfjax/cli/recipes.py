@@ -1,0 +1,97 @@
+"""From the options of `mrfjax train` to a recipe."""
+
+import dataclasses
+import enum
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mrfjax.icpc import Classifier, Feature, Recipe
+
+RecipeName = enum.StrEnum("RecipeName", "default paper")
+FeatureName = enum.StrEnum("FeatureName", "rings neighbourhood derivatives")
+ContextName = enum.StrEnum("ContextName", "wide labels")
+OrderName = enum.StrEnum("OrderName", "random raster colouring")
+ReductionName = enum.StrEnum("ReductionName", "none whitening pca lda")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Choices:
+    """A named recipe, and what to change in it. None changes nothing."""
+
+    recipe: RecipeName | None
+    features: FeatureName | None
+    radius: float | None
+    scales: str | None
+    position: bool
+    context: ContextName | None
+    context_radius: float | None
+    order: OrderName | None
+    classifier: str | None
+    neighbours: int | None
+    reduction: ReductionName | None
+    components: int | None
+    max_samples: int | None
+
+    def build(self) -> "Recipe":
+        from mrfjax import icpc
+
+        for_labels = _given(radius=self.context_radius, order=self.order and self.order.value)
+        name = self.recipe or ("paper" if for_labels or self.radius is not None else "default")
+        recipe = (icpc.paper if name == "paper" else icpc.default)(position=self.position)
+
+        context = recipe.context
+        if self.context == "wide" and for_labels:
+            raise ValueError("--context-radius and --order belong to --context labels, not to --context wide")
+        if self.context == "labels" or for_labels:
+            context = icpc.LabelContext(**for_labels)
+        elif self.context == "wide" and name == "paper":
+            context = icpc.WideContext()
+
+        reduction = recipe.reduction
+        if self.reduction in ("pca", "lda"):
+            reduction = (icpc.PCA if self.reduction == "pca" else icpc.LDA)(**_given(components=self.components))
+        elif self.components is not None:
+            raise ValueError("--components needs --reduction pca or --reduction lda")
+        elif self.reduction is not None:
+            reduction = icpc.Whitening() if self.reduction == "whitening" else None
+
+        return recipe.replace(
+            features=(*recipe.features[:-1], self._grey_features(recipe.features[-1])),
+            context=context,
+            reduction=reduction,
+            **_given(classifier=self._classifier(), max_samples=self.max_samples),
+        )
+
+    def _grey_features(self, usual: "Feature") -> "Feature":
+        from mrfjax import icpc
+
+        kinds = {"rings": icpc.Rings, "neighbourhood": icpc.Neighbourhood, "derivatives": icpc.GaussianDerivatives}
+        kind = kinds[self.features] if self.features else icpc.Neighbourhood if self.radius is not None else type(usual)
+        if kind is icpc.Neighbourhood and self.scales is not None:
+            raise ValueError("--scales needs --features rings or --features derivatives")
+        if kind is not icpc.Neighbourhood and self.radius is not None:
+            raise ValueError(f"--radius belongs to --features neighbourhood, not to --features {self.features}")
+        try:
+            scales = None if self.scales is None else [float(scale) for scale in self.scales.split(",")]
+        except ValueError:
+            raise ValueError(f"--scales is {self.scales!r}; expected numbers with commas, such as 1,2,4") from None
+        return kind(**_given(radius=self.radius, scales=scales))
+
+    def _classifier(self) -> "Classifier | None":
+        from mrfjax import icpc
+        from mrfjax.icpc.classifiers import by_name
+
+        if self.neighbours is not None:
+            if self.classifier not in (None, "knn"):
+                raise ValueError(f"--neighbours belongs to --classifier knn, not to --classifier {self.classifier}")
+            return icpc.NearestNeighbours(self.neighbours)
+        if self.classifier is None:
+            return None
+        kinds = {name: kind for name, kind in by_name().items() if kind is not icpc.ScikitLearn}
+        if self.classifier not in kinds:
+            raise ValueError(f"--classifier is {self.classifier!r}; expected one of {', '.join(sorted(kinds))}")
+        return kinds[self.classifier]()
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
