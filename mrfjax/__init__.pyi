@@ -13,7 +13,10 @@ from .energies.pairwise import Potts as Potts
 from .energies.pairwise import TruncatedLinear as TruncatedLinear
 from .energies.pairwise import TruncatedQuadratic as TruncatedQuadratic
 from .energies.pairwise import contrast_weights as contrast_weights
+from .estimation.em import Estimate as Estimate
+from .estimation.em import estimate as estimate
 from .loop import Status as Status
+from .segmentation import Segmentation as Segmentation
 from .segmentation import segment as segment
 from .solvers.annealing import SimulatedAnnealing as SimulatedAnnealing
 from .solvers.annealing import sample as sample
@@ -26,3 +29,4 @@ from .solvers.mean_field import MeanField as MeanField
 from .solvers.relaxation import RelaxationLabeling as RelaxationLabeling
 from .solvers.tiled import TiledCrossEntropy as TiledCrossEntropy
 from .solvers.tree_reweighted import TreeReweighted as TreeReweighted
+from .solvers.graph_cut import GraphCut as GraphCut

@@ -12,7 +12,7 @@ from mrfjax.cli.terminal import for_each, naming, silenced, tell
 from mrfjax.io import folders, formats
 
 Labeller = Callable[[Path, io.Image], tuple[np.ndarray, str]]
-"""From a file's path and its one-channel image to labels of the same shape, and a summary of them."""
+"""From a file's path and its image to labels on the same grid, and a summary of them."""
 
 
 def plan(images: Sequence[Path], output: str, also_read: Sequence[Path]) -> list[tuple[Path, Path]]:
@@ -22,32 +22,42 @@ def plan(images: Sequence[Path], output: str, also_read: Sequence[Path]) -> list
     return list(zip(sources, paths.plan_outputs(sources, output, also_read), strict=True))
 
 
-def label_files(jobs: Sequence[tuple[Path, Path]], labeller: Labeller) -> None:
-    """Label each source and write its target. A bad file costs only its own result, and the exit status."""
-
-    def label(job: tuple[Path, Path]) -> None:
-        source, target = job
-        image = read_grey(source)
-        formats.output_format(target, image.shape)
-        labels, summary = labeller(source, image)
-        paths.make_folder(target.parent)
-        with silenced():
-            io.write_image(target, labels, like=image)
-        typer.echo(f"{source} -> {target}{summary}")
-
-    if not for_each(jobs, label):
-        raise typer.Exit(1)
+def read_image(path: Path) -> io.Image:
+    with silenced():
+        return io.read_image(path)
 
 
 def read_grey(path: Path) -> io.Image:
     """An image with one channel, with a warning if that loses its colours."""
-    with silenced():
-        image = io.read_image(path)
+    image = read_image(path)
     with naming(path):
         grey = image.grey()
     if image.has_channels:
         tell("warning", f"{path}: it is in colour; using its luminance")
     return grey
+
+
+def write_image(path: Path, values: np.ndarray, like: io.Image) -> None:
+    paths.make_folder(path.parent)
+    with silenced():
+        io.write_image(path, values, like=like)
+
+
+def label_files(
+    jobs: Sequence[tuple[Path, Path]], labeller: Labeller, read: Callable[[Path], io.Image] = read_grey
+) -> None:
+    """Label each source and write its target. A bad file costs only its own result, and the exit status."""
+
+    def label(job: tuple[Path, Path]) -> None:
+        source, target = job
+        image = read(source)
+        formats.output_format(target, image.shape)
+        labels, summary = labeller(source, image)
+        write_image(target, labels, image)
+        typer.echo(f"{source} -> {target}{summary}")
+
+    if not for_each(jobs, label):
+        raise typer.Exit(1)
 
 
 def read_labels(path: Path) -> io.Image:

@@ -23,9 +23,9 @@ _NUM_TRAINING_IMAGES = 10
 
 
 def demo(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the picture.")
-    ] = Path("mrfjax-demo"),
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the picture.")] = Path(
+        "mrfjax-demo"
+    ),
     seed: Seed = 0,
 ) -> None:
     """Run both papers' methods on built-in images, and draw the results."""
@@ -55,11 +55,9 @@ def _cross_entropy(seed: int) -> list["Panel"]:
     run = functools.partial(segment, num_classes=_MRI_CLASSES, key=jax.random.key(seed))
 
     typer.echo(f"Cross entropy (Wu and Chung) on a real MRI slice, with {_MRI_CLASSES} classes")
-    whole = with_progress(
-        "tiled CE", lambda progress: run(image, solver=TiledCrossEntropy(), progress=progress)
-    )
+    whole = with_progress("tiled CE", lambda progress: run(image, solver=TiledCrossEntropy(), progress=progress))
     _report("tiled CE", image.shape, whole)
-    run = functools.partial(run, crop, mask="none", means=whole.means.tolist(), sigma=whole.sigma)
+    run = functools.partial(run, crop, mask="none", means=whole.means, sigma=whole.sigma, weight=whole.weight)
     part = with_progress("the paper's CE", lambda progress: run(solver=CrossEntropy(), progress=progress))
     _report("the paper's CE", crop.shape, part)
     return [
@@ -94,17 +92,11 @@ def _icpc(seed: int) -> list["Panel"]:
 
     typer.echo(f"ICPC (Loog and van Ginneken), trained on {len(images)} generated images with 5 classes")
     recipe = icpc.paper(position=False)
-    model = with_progress(
-        "training", lambda progress: icpc.fit(images, truths, recipe, key=key, progress=progress)
-    )
+    model = with_progress("training", lambda progress: icpc.fit(images, truths, recipe, key=key, progress=progress))
     result = with_progress("ICPC", lambda progress: icpc.predict(model, image, key=key, progress=progress))
-    before, after = (
-        float(metrics.error_rate(labels, truth)) for labels in (result.initial_labels, result.labels)
-    )
+    before, after = (float(metrics.error_rate(labels, truth)) for labels in (result.initial_labels, result.labels))
     typer.echo(f"  pixel classification of a new image: error {before:.1%}")
-    typer.echo(
-        f"  ICPC: error {after:.1%}, {describe_ending(Status(int(result.status)), int(result.num_steps))}"
-    )
+    typer.echo(f"  ICPC: error {after:.1%}, {describe_ending(Status(int(result.status)), int(result.num_steps))}")
     return [
         Panel("generated image", image),
         Panel("true labels", truth, is_labels=True),

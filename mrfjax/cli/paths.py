@@ -27,6 +27,13 @@ def plan_outputs(sources: Sequence[Path], output: str, also_read: Iterable[Path]
 
     check_folder(path)
     targets = [path / result_name(source) for source in sources]
+    check_apart(list(zip(sources, targets, strict=True)), also_read)
+    return targets
+
+
+def check_apart(jobs: Sequence[tuple[Path, Path]], also_read: Iterable[Path]) -> None:
+    """Refuse sources and targets in one folder of which two targets, or a target and an input, are one file."""
+    sources, targets = zip(*jobs, strict=True)
     first_with_name: dict[str, int] = {}
     for index, target in enumerate(targets):
         # Many file systems ignore case and how an accent is composed.
@@ -34,7 +41,6 @@ def plan_outputs(sources: Sequence[Path], output: str, also_read: Iterable[Path]
         if first != index:
             raise FileError(f"{target}: both {sources[first]} and {sources[index]} would be written there")
     _check_replaceable(targets, [*sources, *also_read])
-    return targets
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:

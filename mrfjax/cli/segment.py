@@ -16,108 +16,133 @@ if TYPE_CHECKING:
     from mrfjax.segmentation import Segmentation
 
 
+def _option(metavar: str, text: str, default: str = "", *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text + f"  [default: {default}]" * bool(default))
+
+
 def segment(
     images: Images,
     output: Output,
-    classes: Annotated[
-        int | None,
-        typer.Option("--classes", "-k", metavar="K", help="Classes inside the mask.  [default: 3]"),
-    ] = None,
+    classes: Annotated[int | None, _option("K", "Classes inside the mask.", "3", "--classes", "-k")] = None,
     mask: Annotated[
         str | None,
-        typer.Option(
-            metavar="FILE|none",
-            help="Classify only where this file is not 0, or everywhere with 'none'.  "
-            "[default: leave out a constant surround]",
-        ),
+        _option("FILE|none", "Classify where this is not 0, or everywhere.", "leave out a constant surround"),
     ] = None,
-    means: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="The class means.  [default: estimated]")
+    channel: Annotated[list[Path] | None, _option("FILE", "A further channel, such as a T2. Repeatable.")] = None,
+    atlas: Annotated[list[Path] | None, _option("FILE", "A prior probability map. Give one for each class.")] = None,
+    seeds: Annotated[Path | None, _option("FILE", "Labels that voxels must take, and 0 elsewhere.")] = None,
+    save: Annotated[
+        str | None,
+        _option("WHAT,...", "Also write probabilities, corrected, parameters, overlay, or all, beside the labels."),
     ] = None,
-    sigma: Annotated[
-        float | None, typer.Option(help="The classes' standard deviation.  [default: estimated]")
+    means: Annotated[str | None, _option("A,B,...", "The class means; A1:A2 for two channels.", "estimated")] = None,
+    sigma: Annotated[str | None, _option("S[,...]", "The standard deviation, or one per class.", "estimated")] = None,
+    weight: Annotated[float | None, _option("W", "The cost of an edge between classes.", "estimated")] = None,
+    bias: Annotated[
+        str | None, _option("DEGREE|FILE|none", "The bias field's polynomial degree, or a known gain.", "4")
     ] = None,
-    weight: Annotated[
-        float | None,
-        typer.Option(help="Smoothing: the cost of an edge between classes.  [default: from the voxel shape]"),
+    partial_volume: Annotated[
+        bool | None,
+        typer.Option("--partial-volume/--crisp", help="Whether borders are gradual.  [default: estimated]"),
     ] = None,
     solver: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME", help="Such as tiled-ce, or ce for the paper's.  [default: the best one]"
-        ),
+        _option("NAME", "Minimise the energy with this, such as trw, tiled-ce or ce.", "each voxel's likeliest class"),
     ] = None,
     seed: Seed = 0,
 ) -> None:
     """Segment images without training data.
 
-    Labels are 0 outside the mask, and 1 to K in order of ascending mean.
+    Labels are 0 outside the mask, and 1 to K in order of ascending mean. Any FILE can be a folder that
+    holds a file for each image, under the same name.
     """
     from mrfjax import io
-    from mrfjax.cli import batch
+    from mrfjax.cli import batch, details, paths
+    from mrfjax.cli.companions import Companions
 
-    mask_path = None if mask is None or mask.lower() == "none" else Path(mask)
-    jobs = batch.plan(images, output, [mask_path] if mask_path else [])
-    mask_image = batch.read_labels(mask_path) if mask_path else None
-    class_means = None if means is None else _parse_means(means)
-    num_classes = classes if classes is not None else len(class_means) if class_means else 3
+    bias_degree = 0 if _is_none(bias) else int(bias) if bias and bias.lstrip("-").isdecimal() else None
+    companions = Companions(
+        mask=None if mask is None or _is_none(mask) else Path(mask),
+        channels=channel or [],
+        atlas=atlas or [],
+        seeds=seeds,
+        gain=Path(bias) if bias and bias_degree is None else None,
+    )
+    class_means = None if means is None else _numbers("--means", means)
+    sigmas = None if sigma is None else _numbers("--sigma", sigma).squeeze()
+    if classes is None:
+        classes = len(class_means) if class_means is not None else len(companions.atlas) or 3
+    if companions.atlas and len(companions.atlas) != classes:
+        raise ValueError(f"{classes} classes need --atlas {classes} times, not {len(companions.atlas)}")
+    kinds = details.parse(save)
+    also_read = companions.files()
+    jobs = batch.plan(images, output, also_read)
 
     import jax
 
     from mrfjax import segmentation
+    from mrfjax.segmentation.checks import check_settings
     from mrfjax.solvers import SOLVERS
 
-    segmentation.check_settings(num_classes, class_means, sigma, weight)
+    check_settings(classes, class_means, sigmas, weight, bias_degree)
     if solver is not None and solver not in SOLVERS:
         raise ValueError(f"there is no solver named {solver!r}; choose from {', '.join(SOLVERS)}")
+    beside = [(source, path) for source, target in jobs for path in details.possible_paths(target, kinds, classes)]
+    paths.check_apart([*jobs, *beside], also_read)
     run = functools.partial(
         segmentation.segment,
+        num_classes=classes,
+        mask="none" if _is_none(mask) else None,
+        channel_axis=-1,
         means=class_means,
-        sigma=sigma,
+        sigma=sigmas,
         weight=weight,
+        bias_degree=bias_degree,
+        partial_volume=partial_volume,
         solver=None if solver is None else SOLVERS[solver](),
-        key=jax.random.key(seed),
+        key=None if solver is None else jax.random.key(seed),
     )
 
     def label(source: Path, image: "Image") -> tuple["np.ndarray", str]:
-        standard = io.upright(image)
-        inside: Any = None if mask is None else "none"
-        if mask_path and mask_image:
-            inside = io.upright(batch.on_grid(mask_image, mask_path, image, source)).values
+        standard, arrays = companions.gather(source, image)
         with naming(source):
             result = with_progress(
-                source.name,
-                lambda progress: run(
-                    standard.values, num_classes, inside, standard.spacing, progress=progress
-                ),
+                source.name, lambda progress: run(spacing=standard.spacing, progress=progress, **arrays)
             )
-        return io.align(standard.with_values(result.labels), image), _summary(result)
+        details.write(dict(jobs)[source], kinds, result, standard, image)
+        return io.align(standard.with_values(result.labels), image), _summary(result, image, solver)
 
-    batch.label_files(jobs, label)
+    batch.label_files(jobs, label, batch.read_image)
 
 
-def _parse_means(text: str) -> list[float]:
+def _is_none(word: str | None) -> bool:
+    return word is not None and word.lower() == "none"
+
+
+def _numbers(option: str, text: str) -> "np.ndarray":
+    import numpy as np
+
     try:
-        return [float(part) for part in text.split(",")]
+        return np.array([[float(number) for number in part.split(":")] for part in text.split(",")])
     except ValueError:
-        raise ValueError(
-            f"--means takes numbers with commas between, such as 40,90,140, not {text!r}"
-        ) from None
+        raise ValueError(f"{option} takes numbers with commas between, such as 40,90,140, not {text!r}") from None
 
 
-def _summary(result: "Segmentation") -> str:
+def _summary(result: "Segmentation", image: "Image", solver: str | None) -> str:
+    def channels(numbers: "np.ndarray") -> str:
+        return ":".join(f"{number:.5g}" for number in numbers)
+
     lines = [
-        f"label {label}: mean {mean:.6g}, {(result.labels == label).sum():,} voxels"
-        for label, mean in enumerate(result.means, start=1)
+        f"label {index + 1}: mean {channels(result.means[index])}, sigma {channels(result.sigma[index])}, "
+        f"{count:,} voxels" + f", {result.volumes[index]:,.7g} mm³" * image.located
+        for index, count in enumerate(result.counts)
     ]
     if result.surround is not None:
-        lines.append(
-            f"the constant surround ({result.surround:g}) is outside, as label 0; --mask none classifies it"
-        )
+        surround = channels(result.surround)
+        lines.append(f"the constant surround ({surround}) is outside, as label 0; --mask none classifies it")
     if result.num_not_finite:
         lines.append(f"{result.num_not_finite:,} NaN or infinite voxels are outside, as label 0")
-    lines.append(
-        f"sigma {result.sigma:.4g}, weight {result.weight:.3g}, energy {result.energy:,.1f}; "
-        + describe_ending(result.status, result.num_steps)
-    )
+    method = "EM" if solver is None else f"energy {result.energy:,.1f}; {solver}"
+    borders = "partial volume" if result.partial_volume else "crisp borders"
+    lines.append(f"weight {result.weight:.3g}, {borders}; {method} {describe_ending(result.status, result.num_steps)}")
     return "".join(f"\n  {line}" for line in lines)

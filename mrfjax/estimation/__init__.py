@@ -1,5 +1,1 @@
-"""Estimating a model's parameters from an image."""
-
-from mrfjax.estimation.mixture import Mixture, fit_mixture
-
-__all__ = ["Mixture", "fit_mixture"]
+"""Estimating a model's parameters: from an image by EM, and from labelled images by gradient descent."""

@@ -53,9 +53,7 @@ def _series_files(folder: Path) -> list[Path]:
     if not series:
         raise ValueError("the folder holds no DICOM images")
     if len(series) > 1:
-        listing = ", ".join(
-            f"{uid} ({len(files)} files, such as {files[0].name})" for uid, files in series.items()
-        )
+        listing = ", ".join(f"{uid} ({len(files)} files, such as {files[0].name})" for uid, files in series.items())
         raise ValueError(f"it holds {len(series)} series; give each its own folder: {listing}")
 
     # The scan passes over damaged files, and the loss of a first or last slice would leave no gap.

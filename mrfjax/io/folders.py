@@ -18,8 +18,7 @@ def list_images(folder: Path) -> list[Path]:
         images = [
             entry
             for entry, (stem, suffix) in zip(entries, map(split_name, entries), strict=True)
-            if (suffix or is_series(entry) or _is_dicom(entry))
-            and not (suffix.startswith(".img") and stem in headers)
+            if (suffix or is_series(entry) or _is_dicom(entry)) and not (suffix.startswith(".img") and stem in headers)
         ]
     if not images:
         raise FileError(f"{folder}: the folder holds no images")
@@ -57,10 +56,21 @@ def pair_up(images: Path, labels: Path) -> tuple[list[tuple[Path, Path]], list[P
     return pairs, [path for stem, path in second.items() if stem not in first]
 
 
+def match(image: Path, folder: Path) -> Path:
+    """The folder's file that has the image's name, whatever its format."""
+    if found := _by_stem(folder).get(_stem(image)):
+        return found
+    raise FileError(f"{folder}: no file for {image.name}")
+
+
+def _stem(path: Path) -> str:
+    return unicodedata.normalize("NFC", split_name(path)[0])
+
+
 def _by_stem(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in list_images(folder):
-        other = found.setdefault(unicodedata.normalize("NFC", split_name(path)[0]), path)
+        other = found.setdefault(_stem(path), path)
         if other != path:
             raise FileError(f"{folder}: {other.name} and {path.name} have the same name; keep one")
     return found

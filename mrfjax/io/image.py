@@ -82,6 +82,10 @@ class Image:
             raise ValueError(f"values of shape {values.shape} do not fit a grid of shape {self.shape}")
         return dataclasses.replace(self, values=values, has_channels=False)
 
+    def split(self) -> list["Image"]:
+        """Each channel as an image of its own."""
+        return [self.with_values(part) for part in np.moveaxis(self.values, -1, 0)] if self.has_channels else [self]
+
     def grey(self) -> "Image":
         """This image with one channel: the luminance, if it is in colour."""
         if not self.has_channels:

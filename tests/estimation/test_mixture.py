@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from mrfjax.estimation import fit_mixture
+from mrfjax.estimation.mixture import fit_mixture
 
 CENTRES = np.linspace(-20, 235, 256)
 

@@ -1,0 +1,268 @@
+"""EM for a hidden Potts field with Gaussian classes under a bias field.
+
+The E step is mean field on the whole grid, and the M step uses a sample of the sites. The first stage takes
+each site to hold one class. If a linear filter then predicts a site from its neighbours better than that
+model does, borders are gradual, as with partial volume. The second stage then works on the restored image,
+and takes each class's parameters from its interior.
+"""
+
+import functools
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from mrfjax import loop
+from mrfjax.energies.graph import cheapest, trailing
+from mrfjax.energies.mrf import MRF
+from mrfjax.energies.pairwise import Potts
+from mrfjax.energies.values import as_float
+from mrfjax.estimation import restoration, start
+from mrfjax.estimation.bias import Bias
+from mrfjax.estimation.inputs import Inputs, given_parameters, pose, shaped
+from mrfjax.estimation.model import Model, Problem, unless_given
+from mrfjax.estimation.restoration import Patches
+from mrfjax.estimation.sites import dot
+from mrfjax.estimation.smoothing import Smoothing, neighbours, posterior
+from mrfjax.fusion import apart
+from mrfjax.loop import Progress, Status
+from mrfjax.solvers.base import require_count
+
+# The sum of the weights along the axes that EM starts from.
+_FIRST_COUPLING = 2.0
+_MOST_FIRST_STAGE_STEPS = 10
+# A stage ends when less than this share of every class moves in a step. The first need only come close.
+_TOLERANCES = (1e-2, 2e-3)
+# A site counts towards its class's interior as the share of its neighbours that agree, to this power.
+_INTERIOR_POWER = 8
+# The filter has already consulted the neighbours, so the prior hears them a second time, and at half weight.
+_TIMES_HEARD = 2
+_MOST_BLUR = 0.15
+_BIAS_DEGREE = 4
+
+
+class Estimate(eqx.Module):
+    """A fitted model and its posterior. `C` is the number of channels, which is 1 for a grey image.
+
+    Attributes:
+        labels: Each site's likeliest class, from 0 to K-1; 0 outside the mask.
+        probabilities: The mean-field posterior; 0 outside the mask.
+        mrf: The fitted energy, for any solver.
+        means: The class means, free of bias.
+        covariances: The classes' covariances in the image that the energy is made from.
+        weight: The cost of an edge between classes, along the finest axis.
+        class_costs: What each site of a class costs, whatever its value. Rare classes cost more.
+        corrected: The image without its bias field, and as it was outside the mask.
+        noise: The standard deviation of the image's white noise.
+        partial_volume: Whether borders were found to be gradual, and the image was filtered.
+        status: A `Status` code.
+        num_steps: The rounds of EM.
+    """
+
+    labels: Int[Array, "*grid"]
+    probabilities: Float[Array, "*grid K"]
+    mrf: MRF
+    means: Float[Array, "K C"]
+    covariances: Float[Array, "K C C"]
+    weight: Float[Array, ""]
+    class_costs: Float[Array, " K"]
+    corrected: Float[Array, "*grid C"]
+    noise: Float[Array, " C"]
+    partial_volume: Bool[Array, ""]
+    status: Int[Array, ""]
+    num_steps: Int[Array, ""]
+
+
+class _State(NamedTuple):
+    model: Model
+    values: Float[Array, "C *grid"]
+    probabilities: Float[Array, "K *grid"]
+    second_stage: Bool[Array, ""]
+    partial_volume: Bool[Array, ""]
+    change: Float[Array, ""]
+    index: Int[Array, ""]
+    status: Int[Array, ""]
+
+
+def estimate(
+    image: ArrayLike,
+    num_classes: int,
+    mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
+    *,
+    channel_axis: int | None = None,
+    means: ArrayLike | None = None,
+    sigma: ArrayLike | None = None,
+    covariances: ArrayLike | None = None,
+    weight: ArrayLike | None = None,
+    bias_degree: int | None = None,
+    atlas: ArrayLike | None = None,
+    seeds: ArrayLike | None = None,
+    partial_volume: bool | None = None,
+    max_steps: int = 40,
+    progress: Progress | None = None,
+) -> Estimate:
+    """Fit Gaussian classes, a bias field and a Potts prior to an image. It is pure: use `jit` and `vmap` freely.
+
+    The arguments are those of `mrfjax.segment`, except that no surround is looked for, values are not checked,
+    and classes count from 0, so `seeds` is negative where there is none. `num_classes`, `channel_axis`,
+    `bias_degree`, `partial_volume` and `max_steps` are static.
+    """
+    image = as_float(image)
+    image = image[None] if channel_axis is None else jnp.moveaxis(image, channel_axis, 0)
+    shape = image.shape[1:]
+    require_count("num_classes", num_classes)
+    require_count("max_steps", max_steps)
+    if not shape or image.size == 0:
+        raise ValueError(f"expected a grid with at least one site, but got shape {shape}")
+    given = given_parameters((num_classes, len(image)), means, sigma, covariances, weight, partial_volume)
+    if bias_degree is None:
+        bias_degree = _BIAS_DEGREE if means is None or (sigma is None and covariances is None) else 0
+    if atlas is not None:
+        atlas = jnp.moveaxis(shaped("the atlas", as_float(atlas), (*shape, num_classes)), -1, 0)
+    inputs = Inputs(
+        image,
+        shaped("the mask", jnp.asarray(np.ones(shape, bool) if mask is None else mask, bool), shape),
+        shaped("the spacing", as_float([1] * len(shape) if spacing is None else spacing), (len(shape),)),
+        given,
+        atlas,
+        None if seeds is None else shaped("the seeds", jnp.asarray(seeds, jnp.int32), shape),
+        np.int32(bias_degree),
+        max(bias_degree, _BIAS_DEGREE),
+    )
+
+    problem, patches, state = _start(inputs)
+
+    def run(state: _State, limit: int) -> _State:
+        advance = functools.partial(_advance, problem, np.int32(limit))
+        return loop.run(advance, state, lambda at: (at.index, at.change, at.status), max_steps, progress)
+
+    state = run(state, min(_MOST_FIRST_STAGE_STEPS, max_steps // 2))
+    state = run(_next_stage(problem, patches, state), max_steps)
+    return _finish(inputs, problem, patches.noise, state)
+
+
+@jax.jit
+def _start(inputs: Inputs) -> tuple[Problem, Patches, _State]:
+    problem, values = pose(inputs)
+    sites, given, num_classes = problem.sites, problem.given, inputs.num_classes
+    observed = sites.take(values)
+
+    # Classes that overlap in the histogram come apart once the noise is filtered. A fine pattern of exact
+    # values looks like noise too, but noise cannot much exceed the spread within classes.
+    patches = Patches.of(values, problem.mask, sites)
+    problem = problem._replace(flatness=patches.flatness)
+    spread = start.channel_mixtures(observed, sites, num_classes).sigma
+    patches = eqx.tree_at(lambda p: p.noise, patches, jnp.minimum(patches.noise, (2 * spread) ** 2))
+    no_blur = jnp.zeros((len(values), problem.mask.ndim), jnp.float32)
+    taps = patches.fit(sites.weight, no_blur)
+    filtered = apart(restoration.apply, values, problem.mask, taps)
+
+    def risk(guesses: Array, slopes: Array) -> Array:
+        return patches.risk(sites, taps, observed - guesses, slopes)
+
+    closeness = inputs.spacing.min() / inputs.spacing
+    weight = unless_given(_FIRST_COUPLING / closeness.sum(), given.weight)
+    smoothing = Smoothing(weight, closeness, jnp.zeros(num_classes, jnp.float32))
+    guide = functools.partial(start.guided, values, inputs.hints(problem.mask)) if inputs.names_classes else None
+    model = start.first_model(problem, sites.take(filtered), risk, smoothing, guide)
+    probabilities = jnp.where(problem.mask[None], posterior(apart(_unary, problem, model, filtered)), 0)
+    model = model._replace(smoothing=smoothing)
+    no, running = jnp.bool_(False), jnp.int32(Status.RUNNING)
+    return problem, patches, _State(model, values, probabilities, no, no, jnp.float32(1), jnp.int32(0), running)
+
+
+def _unary(problem: Problem, model: Model, values: Float[Array, "C *grid"]) -> Float[Array, "K *grid"]:
+    corrected = apart(Bias.remove, model.bias, values, problem.basis.on_grid(model.bias.coefficients))
+    costs = model.classes.costs(corrected, model.classes.whitening())
+    costs += trailing(model.smoothing.class_costs, costs.ndim)
+    return costs if problem.prior is None else costs + problem.prior
+
+
+@functools.partial(jax.jit, donate_argnames="state")
+def _advance(problem: Problem, limit: Array, state: _State, until: Array) -> _State:
+    sites, given = problem.sites, problem.given
+    observed = sites.take(state.values)
+
+    def step(state: _State) -> _State:
+        model, before = state.model, sites.take(state.probabilities)
+        votes = model.smoothing.votes(neighbours(sites, state.probabilities))
+        smoothing = model.smoothing.refit(
+            sites,
+            before,
+            votes * jnp.where(state.partial_volume, _TIMES_HEARD, 1),
+            weight=jnp.isnan(given.weight),
+            classes=~given.whole_likelihood & (problem.prior is None),
+        )
+        agreement = votes / (2 * smoothing.closeness.sum())
+        interior = jnp.where(state.partial_volume, (0.98 * agreement + 0.02) ** _INTERIOR_POWER, 1)
+        # Where classes mix, the border between two lies half way, whatever their spreads.
+        model = model.refit(problem, observed, before * interior, shared=state.partial_volume)
+        model = model._replace(smoothing=smoothing)
+
+        probabilities = smoothing.sweep(apart(_unary, problem, model, state.values), problem.mask, state.probabilities)
+        after = sites.take(probabilities)
+        change = jnp.max(dot(jnp.abs(after - before), sites.weight) / (dot(after, sites.weight) + 1))
+        tolerance = jnp.where(state.second_stage, *_TOLERANCES[::-1])
+        settled = change < tolerance
+        unfinished = jnp.where(state.index + 1 < limit, Status.RUNNING, Status.MAX_STEPS)
+        status = jnp.where(settled, Status.CONVERGED, unfinished).astype(jnp.int32)
+        return state._replace(
+            model=model, probabilities=probabilities, change=change, index=state.index + 1, status=status
+        )
+
+    return lax.while_loop(lambda at: (at.status == Status.RUNNING) & (at.index < until), step, state)
+
+
+@functools.partial(jax.jit, donate_argnames="state")
+def _next_stage(problem: Problem, patches: Patches, state: _State) -> _State:
+    state = state._replace(second_stage=jnp.bool_(True), change=jnp.float32(1), status=jnp.int32(Status.RUNNING))
+    sites, model = problem.sites, state.model
+    observed, own = sites.take(state.values), sites.take(state.probabilities)
+    values, means = model.corrected(problem, observed), model.classes.means.T
+    around = neighbours(sites, state.probabilities)
+    votes = model.smoothing.votes(around)
+
+    potts_error = sites.mean((values - dot(means, model.smoothing.prior(votes))) ** 2)
+    gradual = jnp.log((patches.prediction_error(sites.weight) + 1e-9) / (potts_error + 1e-9)).sum() < 0
+    gradual = unless_given(gradual, problem.given.partial_volume) > 0
+
+    # Blur pulls a value towards its neighbours' classes, by some multiple of the second difference.
+    expected, pairs = dot(means, own), around[:, 0] + around[:, 1]
+    pulls = jnp.tensordot(means, pairs, 1, precision="highest") - expected[:, None] * pairs.sum(0)[None]
+    blur = jax.vmap(restoration.least_squares, (0, 0, None))(pulls, values - expected, sites.weight)
+    # Only near a border can the filter change a label.
+    at_border = 1 - ((votes / jnp.maximum(votes.sum(0, keepdims=True), 1e-9)) ** 2).sum(0)
+    taps = patches.fit(sites.weight * (at_border + 0.02), jnp.clip(blur, 0, _MOST_BLUR))
+    filtered = restoration.apply(state.values, problem.mask, jnp.where(gradual, taps, 0))
+    return state._replace(values=filtered, partial_volume=gradual)
+
+
+@jax.jit
+def _finish(inputs: Inputs, problem: Problem, noise: Float[Array, " C"], state: _State) -> Estimate:
+    model, probabilities, mask = state.model, state.probabilities, problem.mask
+    unary = apart(_unary, problem, model, state.values)
+    order = jnp.arange(inputs.num_classes) if inputs.names_classes else jnp.argsort(model.classes.means[:, 0])
+    unary, probabilities = apart(lambda: (unary[order], probabilities[order]))
+
+    centre, scale = (trailing(each, inputs.image.ndim) for each in (problem.centre, problem.scale))
+    field = problem.basis.on_grid(model.bias.coefficients)
+    corrected = centre + scale * model.bias.remove((inputs.image - centre) / scale, field)
+    return Estimate(
+        labels=cheapest(lambda label: -probabilities[label], inputs.num_classes)[0].astype(jnp.int32),
+        probabilities=jnp.moveaxis(probabilities, 0, -1),
+        mrf=MRF(jnp.moveaxis(unary, 0, -1), Potts(model.smoothing.weight, spacing=inputs.spacing), mask=mask),
+        means=problem.centre[None] + problem.scale[None] * model.classes.means[order],
+        covariances=jnp.outer(problem.scale, problem.scale)[None] * model.classes.covariances[order],
+        weight=model.smoothing.weight,
+        class_costs=model.smoothing.class_costs[order],
+        corrected=jnp.moveaxis(jnp.where(mask[None], corrected, inputs.image), 0, -1),
+        noise=problem.scale * jnp.sqrt(noise),
+        partial_volume=state.partial_volume,
+        status=state.status,
+        num_steps=state.index,
+    )

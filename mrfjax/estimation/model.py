@@ -1,0 +1,74 @@
+"""What EM is given, what it fits, and its M step."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from mrfjax.estimation.bias import Basis, Bias
+from mrfjax.estimation.gaussians import Gaussians, weighted_covariances, weighted_means
+from mrfjax.estimation.sites import Sites, dot
+from mrfjax.estimation.smoothing import Smoothing
+
+
+class Given(NamedTuple):
+    """What the user has fixed, with NaN for the rest, so that every choice runs the same program."""
+
+    means: Float[ArrayLike, "K C"]
+    covariances: Float[ArrayLike, "K C C"]
+    weight: Float[ArrayLike, ""]
+    partial_volume: Float[ArrayLike, ""]
+
+    @property
+    def whole_likelihood(self) -> Bool[Array, ""]:
+        return ~(jnp.isnan(self.means).any() | jnp.isnan(self.covariances).any())
+
+
+def unless_given(fitted: ArrayLike, given: ArrayLike) -> Array:
+    return jnp.where(jnp.isnan(given), fitted, given)
+
+
+class Problem(NamedTuple):
+    """What stays fixed through EM. Values and parameters are standardised: `(value - centre) / scale`."""
+
+    mask: Bool[Array, "*grid"]
+    sites: Sites
+    basis: Basis
+    prior: Float[Array, "K *grid"] | None
+    """The costs from an atlas and from seeds."""
+    given: Given
+    centre: Float[Array, " C"]
+    scale: Float[Array, " C"]
+    flatness: Float[Array, " N"]
+    """How much each sampled site has to say about the bias."""
+    steepest: Float[Array, " C"]
+    """The bias's slope if its origin is the least value."""
+
+
+class Model(NamedTuple):
+    classes: Gaussians
+    bias: Bias
+    smoothing: Smoothing
+
+    def corrected(self, problem: Problem, observed: Float[Array, "C N"]) -> Float[Array, "C N"]:
+        return self.bias.remove(observed, dot(self.bias.coefficients, problem.basis.at_sites))
+
+    def refit(
+        self, problem: Problem, observed: Float[Array, "C N"], memberships: Float[Array, "K N"], shared: ArrayLike
+    ) -> "Model":
+        """The means, covariances and bias that best explain the sites' values."""
+        weights = memberships * problem.sites.weight[None]
+        values = self.corrected(problem, observed)
+        given = problem.given
+        means = unless_given(weighted_means(values, weights, self.classes.means), given.means)
+        covariances = unless_given(weighted_covariances(values, weights, means, shared), given.covariances)
+
+        # Where classes are finely mixed, their values would pass for bias.
+        weights *= problem.flatness[None]
+        plateaus = unless_given(weighted_means(values, weights, means), given.means)
+        mass = weights.sum(0)
+        expected = dot(plateaus.T, weights) / jnp.maximum(mass, 1e-30)[None]
+        shares = weights.sum(1) / jnp.maximum(mass.sum(), 1e-30)
+        variances = dot(shares, jnp.diagonal(covariances, axis1=1, axis2=2))
+        bias = self.bias.refit(problem.basis, observed, expected, mass, variances, problem.steepest)
+        return Model(Gaussians(means, covariances), bias, self.smoothing)
