@@ -24,9 +24,9 @@ from .solvers.belief_propagation import BeliefPropagation as BeliefPropagation
 from .solvers.cross_entropy import CrossEntropy as CrossEntropy
 from .solvers.driver import Solution as Solution
 from .solvers.driver import solve as solve
+from .solvers.graph_cut import GraphCut as GraphCut
 from .solvers.icm import ICM as ICM
 from .solvers.mean_field import MeanField as MeanField
 from .solvers.relaxation import RelaxationLabeling as RelaxationLabeling
 from .solvers.tiled import TiledCrossEntropy as TiledCrossEntropy
 from .solvers.tree_reweighted import TreeReweighted as TreeReweighted
-from .solvers.graph_cut import GraphCut as GraphCut

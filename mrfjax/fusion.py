@@ -30,3 +30,8 @@ def apart(function: Callable[..., Output], *args: Any) -> Output:
         return lax.optimization_barrier(function(*args))
 
     return lax.platform_dependent(*args, cpu=on_cpu, default=elsewhere)
+
+
+def round_up(length: int) -> int:
+    """A length that threads can share evenly. The CPU back end may not vectorise a loop over any other."""
+    return length + -length % 192

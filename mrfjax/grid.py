@@ -81,7 +81,5 @@ def colouring(shape: Shape, cliques: Iterable[Sequence[Offset]]) -> tuple[Array,
     pairs = (pair for clique in cliques for pair in itertools.combinations(clique, 2))
     conflicts = frozenset(tuple(a - b for a, b in zip(*pair, strict=True)) for pair in pairs)
     count, strides = _linear_colouring(conflicts, len(shape))
-    position = sum(
-        stride * lax.broadcasted_iota(jnp.int32, shape, axis) for axis, stride in enumerate(strides)
-    )
+    position = sum(stride * lax.broadcasted_iota(jnp.int32, shape, axis) for axis, stride in enumerate(strides))
     return jnp.asarray(position % count).astype(np.min_scalar_type(count)), count

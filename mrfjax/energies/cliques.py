@@ -26,9 +26,7 @@ class Cliques(Prior):
     potential: Callable[[Array], Array]
     weight: Array
 
-    def __init__(
-        self, offsets: Sequence[Sequence[int]], potential: Callable[[Array], Array], weight: ArrayLike = 1.0
-    ):
+    def __init__(self, offsets: Sequence[Sequence[int]], potential: Callable[[Array], Array], weight: ArrayLike = 1.0):
         self.offsets = as_offsets(offsets)
         self.potential = as_pytree(potential)
         self.weight = as_float(weight)
@@ -111,9 +109,7 @@ class Frame(Prior):
         arrays = [np.asarray(kernel, np.float32) for kernel in filters]
         potentials = potential if isinstance(potential, Sequence) else [potential] * len(arrays)
         if len(potentials) != len(arrays):
-            raise ValueError(
-                f"{len(arrays)} filters need one potential or as many, but got {len(potentials)}"
-            )
+            raise ValueError(f"{len(arrays)} filters need one potential or as many, but got {len(potentials)}")
         if not all(kernel.any() for kernel in arrays):
             raise ValueError("each filter needs an entry that is not zero")
         self.kernels = tuple(as_float(kernel[kernel != 0]) for kernel in arrays)

@@ -186,9 +186,7 @@ class Edges(Factor):
 
     def typical_cost(self, num_labels: int) -> Float[Array, ""]:
         values = self.potential.values
-        return self.typical_weight * typical(
-            values[0, -1] if self.potential.band == 0 else values - values.min()
-        )
+        return self.typical_weight * typical(values[0, -1] if self.potential.band == 0 else values - values.min())
 
     def ends(self) -> list[tuple[Offset, Array, Table]]:
         """From either end of the edges: where the other end is, the weight, and the table from this side."""
@@ -206,7 +204,11 @@ class FactorGraph(eqx.Module):
 
     unary: Float[Array, "K *grid"]
     factors: tuple[Factor, ...]
-    num_sites: Int[Array, ""]
+    inside: Bool[Array, "*grid"]
+
+    @property
+    def num_sites(self) -> Int[Array, ""]:
+        return self.inside.sum(dtype=jnp.int32)
 
     @property
     def shape(self) -> Shape:
@@ -235,6 +237,12 @@ class FactorGraph(eqx.Module):
         """The typical cost of the strongest clique. Settings in this unit suit an energy of any scale."""
         unit = jnp.max(jnp.array([0.0, *(factor.typical_cost(self.num_labels) for factor in self.factors)]))
         return jax.lax.cond(unit > 0, lambda: unit, lambda: jnp.maximum(typical(self.unary), 1e-30))
+
+    @property
+    def coupling(self) -> Float[Array, ""]:
+        """About the temperature at which the priors start to order the labels: in 2-D, a Potts prior's weight."""
+        total = sum(factor.typical_cost(self.num_labels) for factor in self.factors)
+        return jnp.maximum(total / 2, self.unit)
 
     def favourites(self) -> Int[Array, "*grid"]:
         """The labelling that ignores the priors."""

@@ -48,9 +48,7 @@ class MRF(eqx.Module):
             if not isinstance(prior, Prior):
                 raise TypeError(f"expected a prior such as Potts(1.0), but got {type(prior).__name__}")
         self.priors = priors
-        self.mask = (
-            None if mask is None else jnp.asarray(np.asarray(mask) != 0 if _on_host(mask) else mask, bool)
-        )
+        self.mask = None if mask is None else jnp.asarray(np.asarray(mask) != 0 if _on_host(mask) else mask, bool)
         if self.mask is not None and self.mask.shape != self.shape:
             raise ValueError(f"the mask has shape {self.mask.shape}, but the grid has {self.shape}")
 
@@ -67,20 +65,16 @@ class MRF(eqx.Module):
         return jnp.ones(self.shape, bool) if self.mask is None else self.mask
 
     def factors(self) -> tuple[Factor, ...]:
-        return tuple(
-            factor for prior in self.priors for factor in prior.factors(self.inside, self.num_labels)
-        )
+        return tuple(factor for prior in self.priors for factor in prior.factors(self.inside, self.num_labels))
 
     def graph(self) -> tuple[FactorGraph, Float[Array, ""]]:
         """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""
         unary = apart(lambda: jnp.moveaxis(self.unary, -1, 0))
         if self.mask is not None:
-            only_zero = (
-                jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
-            )
+            only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
             unary = apart(jnp.where, self.mask[None], unary, only_zero)
         floor = apart(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
-        graph = FactorGraph(unary - floor[None], self.factors(), self.inside.sum(dtype=jnp.int32))
+        graph = FactorGraph(unary - floor[None], self.factors(), self.inside)
         return graph, floor.sum()
 
     def __call__(self, labels: ArrayLike) -> Float[Array, ""]:
@@ -95,9 +89,7 @@ def invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Bool[Array,
         "a site's unary costs are NaN, -inf or all infinite: mend them, or leave the site out of the mask": (
             ~jnp.isfinite(constant)
         ),
-        "a prior's weight or table holds NaN or -inf": ~jnp.all(
-            jnp.array([a.min() > -jnp.inf for a in arrays])
-        ),
+        "a prior's weight or table holds NaN or -inf": ~jnp.all(jnp.array([a.min() > -jnp.inf for a in arrays])),
     }
 
 
@@ -105,7 +97,7 @@ def invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Bool[Array,
 def _mrf_energy(mrf: MRF, labels: Array) -> Array:
     labels = jnp.where(mrf.inside, labels, 0)
     unary = jnp.where(mrf.inside[None], jnp.moveaxis(mrf.unary, -1, 0), 0)
-    graph = FactorGraph(unary, mrf.factors(), mrf.inside.sum())
+    graph = FactorGraph(unary, mrf.factors(), mrf.inside)
     energy = graph.costs(grid.pad(labels, [0] * labels.ndim, graph.reach)).sum()
     return jnp.where(jnp.all((labels >= 0) & (labels < mrf.num_labels)), energy, jnp.nan)
 

@@ -37,16 +37,10 @@ class PairPrior(Prior):
     neighbours: int | tuple[Offset, ...] | None = eqx.field(static=True)
 
     def __init__(self, weights: Weights, neighbours: Neighbours, spacing: ArrayLike | None):
-        self.weights = (
-            tuple(map(as_float, weights)) if isinstance(weights, tuple | list) else as_float(weights)
-        )
+        self.weights = tuple(map(as_float, weights)) if isinstance(weights, tuple | list) else as_float(weights)
         self.neighbours = _static(neighbours)
         self.spacing = None if spacing is None else as_float(spacing)
-        if (
-            self.spacing is not None
-            and is_concrete(self.spacing)
-            and not np.all(np.asarray(self.spacing) > 0)
-        ):
+        if self.spacing is not None and is_concrete(self.spacing) and not np.all(np.asarray(self.spacing) > 0):
             raise ValueError(f"spacing must be positive, but got {spacing}")
 
     @abc.abstractmethod
@@ -58,15 +52,11 @@ class PairPrior(Prior):
         shared = not isinstance(self.weights, tuple) and self.weights.ndim == 0
         weights = [jnp.asarray(self.weights)] * len(offsets) if shared else list(self.weights)
         if len(weights) != len(offsets):
-            raise ValueError(
-                f"expected one weight, or one entry for each of {offsets}, but got {len(weights)}"
-            )
+            raise ValueError(f"expected one weight, or one entry for each of {offsets}, but got {len(weights)}")
         if self.spacing is not None:
             if self.spacing.shape != (mask.ndim,):
                 raise ValueError(f"spacing must have {mask.ndim} entries, but has shape {self.spacing.shape}")
-            lengths = [
-                jnp.linalg.norm(np.float32(offset) * self.spacing / self.spacing.min()) for offset in offsets
-            ]
+            lengths = [jnp.linalg.norm(np.float32(offset) * self.spacing / self.spacing.min()) for offset in offsets]
             weights = [weight / length for weight, length in zip(weights, lengths, strict=True)]
         table = self.potential(num_labels)
         return [
@@ -90,18 +80,13 @@ class _Structured(Prior):
 
     def factors(self, mask: Bool[Array, "*grid"], num_labels: int) -> list[Factor]:
         table = Table(self.prior.potential(num_labels).values, self.band, self.linear)
-        return [
-            eqx.tree_at(lambda f: f.potential, factor, table)
-            for factor in self.prior.factors(mask, num_labels)
-        ]
+        return [eqx.tree_at(lambda f: f.potential, factor, table) for factor in self.prior.factors(mask, num_labels)]
 
 
 class Potts(PairPrior):
     """`weight` for each edge whose labels differ. Eq. 4 of Wu and Chung counts edges twice: it is `Potts(2.0)`."""
 
-    def __init__(
-        self, weight: Weights = 1.0, *, neighbours: Neighbours = None, spacing: ArrayLike | None = None
-    ):
+    def __init__(self, weight: Weights = 1.0, *, neighbours: Neighbours = None, spacing: ArrayLike | None = None):
         super().__init__(weight, neighbours, spacing)
 
     def potential(self, num_labels: int) -> Table:
@@ -160,9 +145,7 @@ class Pairwise(PairPrior):
 
     def potential(self, num_labels: int) -> Table:
         if self.table.shape != (num_labels, num_labels):
-            raise ValueError(
-                f"{num_labels} labels need a {num_labels}x{num_labels} table, not {self.table.shape}"
-            )
+            raise ValueError(f"{num_labels} labels need a {num_labels}x{num_labels} table, not {self.table.shape}")
         return Table(self.table)
 
     def specialised(self) -> Prior:
@@ -199,9 +182,7 @@ def contrast_weights(
     else:
         variance = as_float(scale) ** 2
     variance = jnp.maximum(variance, np.finfo(np.float32).tiny)
-    return tuple(
-        as_float(weight) * jnp.exp(-jnp.nan_to_num(s, nan=math.inf) / (2 * variance)) for s in squares
-    )
+    return tuple(as_float(weight) * jnp.exp(-jnp.nan_to_num(s, nan=math.inf) / (2 * variance)) for s in squares)
 
 
 def _static(neighbours: Neighbours) -> int | tuple[Offset, ...] | None:

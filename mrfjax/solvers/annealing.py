@@ -50,9 +50,7 @@ def _sample(mrf: MRF, key: Array, sweeps: Array, temperature: Array) -> tuple[La
     graph, constant = mrf.graph()
     keys = functools.partial(jax.random.fold_in, key)
     labels = _boltzmann(graph.unary, temperature, sampling.field(keys(0), graph.shape))
-    labels = lax.fori_loop(
-        0, sweeps, lambda n, labels: gibbs_sweep(graph, labels, temperature, keys(n + 1)), labels
-    )
+    labels = lax.fori_loop(0, sweeps, lambda n, labels: gibbs_sweep(graph, labels, temperature, keys(n + 1)), labels)
     return labels.astype(jnp.int32), invalid_values(graph, constant)
 
 
@@ -62,7 +60,7 @@ class SimulatedAnnealing(Solver):
     The temperature falls geometrically over the first nine tenths of `max_steps`, so more steps cool more slowly.
 
     Args:
-        hot, cold: The first and last temperature, in units of the typical cost of a clique.
+        hot, cold: The first and last temperature, as multiples of the priors' typical strength.
     """
 
     hot: Array = number(1.0)
@@ -77,15 +75,15 @@ class SimulatedAnnealing(Solver):
         require_range("cold", self.cold, "(0, inf)")
 
     def init(self, graph: FactorGraph, key: Array) -> tuple[Labels, Array]:
-        return graph.favourites(), graph.unit
+        return graph.favourites(), graph.coupling
 
     def step(self, graph: FactorGraph, state: tuple[Labels, Array], key: Array, index: Array) -> Step:
-        old, unit = state
+        old, coupling = state
         cooled = index / (0.9 * self.max_steps)
-        temperature = unit * self.hot * (self.cold / self.hot) ** cooled
+        temperature = coupling * self.hot * (self.cold / self.hot) ** cooled
         labels = lax.cond(
             cooled < 1,
             lambda: gibbs_sweep(graph, old, temperature, key),
             lambda: icm.sweep(graph, old, icm.mode),
         )
-        return Step((labels, unit), labels, graph(labels), converged=(cooled >= 1) & jnp.all(labels == old))
+        return Step((labels, coupling), labels, graph(labels), converged=(cooled >= 1) & jnp.all(labels == old))

@@ -5,7 +5,6 @@ import enum
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
@@ -62,21 +61,6 @@ class Solver(eqx.Module):
     def objections(self, problem: Any) -> dict[str, Bool[Array, ""]]:
         """Messages about values that the solver cannot handle, each with whether it applies."""
         return {}
-
-
-class Record(NamedTuple):
-    """The lowest energy so far, and the last step that lowered it by enough to count."""
-
-    energy: Float[Array, ""]
-    index: Int[Array, ""]
-
-    @staticmethod
-    def empty() -> "Record":
-        return Record(jnp.float32(jnp.inf), jnp.int32(0))
-
-    def update(self, energy: Array, index: Array, tolerance: ArrayLike) -> "Record":
-        gained = energy + tolerance * jnp.abs(energy) < self.energy
-        return Record(jnp.where(gained, energy, self.energy), jnp.where(gained, index, self.index))
 
 
 def number(default: float) -> Any:

@@ -78,9 +78,7 @@ class BeliefPropagation(Solver):
 
         inboxes = lax.fori_loop(0, _SWEEPS_PER_STEP, sweep, state.inboxes)
         labels = lattice.decode(graph, lattice.belief(inboxes[RIGHT], RIGHT))
-        changes = [
-            jnp.abs(new - old).max() for new, old in zip(inboxes[LEFT], state.inboxes[LEFT], strict=True)
-        ]
+        changes = [jnp.abs(new - old).max() for new, old in zip(inboxes[LEFT], state.inboxes[LEFT], strict=True)]
         converged = jnp.all(jnp.array(changes) <= self.tolerance)
         return Step(State(lattice, inboxes), labels, graph(labels), converged)
 

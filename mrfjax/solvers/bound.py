@@ -16,9 +16,7 @@ from mrfjax.solvers.messages import min_sum
 _HARD = 1e18
 
 
-def lower_bound(
-    graph: FactorGraph, lattice: Lattice, to_left: Messages, to_right: Messages
-) -> Float[Array, ""]:
+def lower_bound(graph: FactorGraph, lattice: Lattice, to_left: Messages, to_right: Messages) -> Float[Array, ""]:
     if not graph.edges:
         return jnp.float32(0)
     left, right = lattice.arrivals(to_left, LEFT), lattice.arrivals(to_right, RIGHT)
@@ -50,7 +48,7 @@ def _chain_minima(costs: Float[Array, "K *grid"], edges: Edges) -> Float[Array, 
     def advance(message: Array, slab: tuple[Array, Array]) -> tuple[Array, Array]:
         costs = slab[0] + message
         floor = costs.min(0, keepdims=True)
-        sent = min_sum(costs - floor, slab[1][0], table)
+        sent = min_sum(lambda labels: costs[labels] - floor, slab[1][0], table)
         return grid.shift(sent, back), floor.sum()
 
     slabs = in_slabs(costs), in_slabs(weight[None])

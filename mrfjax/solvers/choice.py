@@ -4,15 +4,19 @@ from mrfjax.solvers.annealing import SimulatedAnnealing
 from mrfjax.solvers.base import Scope, Solver
 from mrfjax.solvers.belief_propagation import BeliefPropagation
 from mrfjax.solvers.cross_entropy import CrossEntropy
+from mrfjax.solvers.graph_cut import GraphCut
 from mrfjax.solvers.icm import ICM
 from mrfjax.solvers.mean_field import MeanField
 from mrfjax.solvers.relaxation import RelaxationLabeling
+from mrfjax.solvers.tiled import TiledCrossEntropy
 from mrfjax.solvers.tree_reweighted import TreeReweighted
 
 SOLVERS: dict[str, type[Solver]] = {
     "ce": CrossEntropy,
+    "tiled-ce": TiledCrossEntropy,
     "bp": BeliefPropagation,
     "trw": TreeReweighted,
+    "graph-cut": GraphCut,
     "icm": ICM,
     "annealing": SimulatedAnnealing,
     "mean-field": MeanField,
@@ -24,7 +28,8 @@ def best_solver(scope: Scope, num_labels: int) -> Solver:
     """The solver that `solve` uses when it is given none."""
     if scope == Scope.PAIRWISE:
         # With two labels the relaxation is tight and a sweep is cheap, so waiting pays.
-        return TreeReweighted(bound=False, patience=1000 if num_labels == 2 else 50)
+        patience, max_steps = (1000, 24) if num_labels == 2 else (50, 14)
+        return TreeReweighted(bound=False, patience=patience, max_steps=max_steps)
     return SimulatedAnnealing() if scope == Scope.LOCAL else CrossEntropy()
 
 

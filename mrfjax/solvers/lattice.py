@@ -1,8 +1,8 @@
 """A pairwise grid as a bipartite graph of flat arrays, the layout in which messages pass.
 
-With every stride made odd, the flat index's parity is a checkerboard. Its even sites are the left side and
-its odd sites the right, and a direction on the grid becomes a shift between two contiguous arrays. Where some
-neighbours have equal parity, as diagonal ones do, each side holds a copy of every site instead.
+With every stride made odd, the flat index's parity is a checkerboard. Its even sites are the left side and its odd
+sites the right, and a direction on the grid becomes a shift between two contiguous arrays. Where some neighbours
+have equal parity, as diagonal ones do, each side holds a copy of every site instead.
 """
 
 import functools
@@ -18,154 +18,167 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import grid
 from mrfjax.energies.graph import FactorGraph, Table, cheapest, least, lesser
-from mrfjax.fusion import apart
+from mrfjax.fusion import apart, round_up
 from mrfjax.grid import Offset, Shape
 from mrfjax.solvers import icm
+from mrfjax.solvers.messages import Rows
 
 Side = Float[Array, "K sites"]
 Messages = tuple[Side, ...]
 """An array for each link. Whichever way a message goes, it is stored at its edge's left site."""
-Rule = Callable[[Side, Array, Table], Side]
+Rule = Callable[[Rows, Array, Table], Side]
 
 LEFT, RIGHT = 0, 1
-
-# XLA's CPU back end may not vectorise a loop that it cannot share evenly between its threads.
-_ROUND_LENGTH = 384
 
 MAX_COST = 1024.0
 """The most that an edge can cost here. Dozens of messages of this size still add up in float16."""
 
 
 class Layout(eqx.Module):
-    """Where each site of a grid goes. Arrays here end with the grid's axes."""
+    """Where each site of a grid goes. Arrays here end with the grid's axes.
+
+    No edge enters the padding or wraps round the grid, since its weight is zero.
+    """
 
     shape: Shape = eqx.field(static=True)
-    checkerboard: bool = eqx.field(static=True)
+    offsets: tuple[Offset, ...] = eqx.field(static=True)
+
+    @property
+    def checkerboard(self) -> bool:
+        return all(sum(offset) % 2 for offset in self.offsets)
 
     @property
     def padded(self) -> Shape:
-        """The shape with odd strides. No edge enters the padding or wraps round, as its weight is zero."""
-        if not self.checkerboard:
-            return self.shape
-        return (self.shape[0], *(size | 1 for size in self.shape[1:]))
+        return (self.shape[0], *(size | self.checkerboard for size in self.shape[1:]))
 
-    def split(self, array: Array) -> tuple[Array, Array]:
-        lead = array.shape[: -len(self.shape)]
-        flat = grid.pad(array, [0] * array.ndim, np.subtract(lead + self.padded, array.shape)).reshape(
-            *lead, -1
-        )
-        flat = apart(lambda: jnp.pad(flat, [(0, 0)] * len(lead) + [(0, -flat.shape[-1] % _ROUND_LENGTH)]))
-        return apart(lambda: (flat[..., 0::2], flat[..., 1::2])) if self.checkerboard else (flat, flat)
+    @property
+    def margin(self) -> int:
+        """The padding at each end of the right side, with which every link reads a plain slice of it."""
+        reach = max((abs(self._step(offset)) + 1 for offset in self.offsets), default=0)
+        return round_up(2 * reach) // 2
 
-    def merge(self, left: Array, right: Array) -> Array:
-        lead = left.shape[:-1]
-        flat = jnp.stack([left, right], axis=-1).reshape(*lead, -1) if self.checkerboard else left
-        padded = flat[..., : math.prod(self.padded)].reshape(lead + self.padded)
-        return grid.box(padded, [0] * padded.ndim, lead + self.shape)
-
-    def step(self, offset: Offset) -> int:
-        """How much further along the right side a left site's neighbour lies."""
+    def _step(self, offset: Offset) -> int:
         flat = sum(step * math.prod(self.padded[axis + 1 :]) for axis, step in enumerate(offset))
         return (flat - 1) // 2 if self.checkerboard else flat
 
+    def start(self, offset: Offset) -> int:
+        """Where on the right side the first left site's neighbour lies."""
+        return self.margin + self._step(offset)
+
+    def split(self, array: Array) -> tuple[Array, Array]:
+        lead = array.shape[: -len(self.shape)]
+        flat = grid.pad(array, [0] * array.ndim, np.subtract(lead + self.padded, array.shape)).reshape(*lead, -1)
+        size = flat.shape[-1]
+        flat = apart(lambda: _extend(flat, 0, 2 * round_up(-(-size // 2)) - size))
+        left, right = apart(lambda: (flat[..., 0::2], flat[..., 1::2])) if self.checkerboard else (flat, flat)
+        return left, _extend(right, self.margin, self.margin)
+
+    def merge(self, left: Array, right: Array) -> Array:
+        lead, right = left.shape[:-1], right[..., self.margin :][..., : left.shape[-1]]
+        flat = jnp.stack([left, right], axis=-1).reshape(*lead, -1) if self.checkerboard else right
+        padded = flat[..., : math.prod(self.padded)].reshape(lead + self.padded)
+        return grid.box(padded, [0] * padded.ndim, lead + self.shape)
+
+
+def _extend(array: Array, before: int, after: int) -> Array:
+    return jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(before, after)])
+
 
 class Link(eqx.Module):
-    """The edges from each left site `i` to the right site `i + step`."""
+    """The edges from each left site `i` to the right site `start + i`."""
 
-    step: int = eqx.field(static=True)
+    start: int = eqx.field(static=True)
     weight: Float[Array, " sites"]
     table: Table
 
     def table_from(self, side: int) -> Table:
         return self.table.transposed() if side == RIGHT else self.table
 
+    def ends(self, side: int) -> slice:
+        """The edges' sites on one side."""
+        start = self.start if side == RIGHT else 0
+        return slice(start, start + len(self.weight))
+
+    def reply(self, belief: Side, message: Side, side: int, rule: Rule) -> Side:
+        """The message from one side, given its `belief` and the `message` that it has had."""
+
+        def costs(labels: int | slice) -> Array:
+            return belief[labels, self.ends(side)].astype(jnp.float32) - message[labels].astype(jnp.float32)
+
+        def send(floor: Array) -> Side:
+            weight = self.weight.astype(jnp.float32)
+            sent = rule(lambda labels: costs(labels) - floor[None], weight, self.table_from(side))
+            return lesser(sent, MAX_COST).astype(message.dtype)
+
+        return apart(send, apart(lambda: least(costs, len(message))))
+
 
 class Lattice(eqx.Module):
     """A graph's costs in units of `unit`, with every edge's cost finite. Each `Edges` gives two links in a row."""
 
     layout: Layout
-    left: Side
-    right: Side
+    unary: tuple[Side, Side]
     links: tuple[Link, ...]
     unit: Float[Array, ""]
 
     @staticmethod
     def of(graph: FactorGraph, unit: Array, dtype: DTypeLike) -> "Lattice":
-        layout = Layout(graph.shape, all(sum(edges.offset) % 2 for edges in graph.edges))
+        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges))
         links = []
         for edges in graph.edges:
             scale = jnp.where(edges.typical_weight > 0, edges.typical_weight, unit)
             for offset, weight, table in edges.ends():
                 values = jnp.minimum((table.values - table.values.min()) * (scale / unit), MAX_COST)
-                weight = layout.split(jnp.clip(weight / scale, -MAX_COST, MAX_COST).astype(dtype))[0]
-                links.append(Link(layout.step(offset), weight, table.with_values(values)))
-        return Lattice(layout, *layout.split((graph.unary / unit).astype(dtype)), tuple(links), unit)
+                weight = layout.split(jnp.clip(weight / scale, -MAX_COST, MAX_COST).astype(dtype))[LEFT]
+                links.append(Link(layout.start(offset), weight, table.with_values(values)))
+        return Lattice(layout, layout.split((graph.unary / unit).astype(dtype)), tuple(links), unit)
 
     def silence(self) -> Messages:
-        return tuple(jnp.zeros_like(self.left) for _ in self.links)
+        return tuple(jnp.zeros_like(self.unary[LEFT]) for _ in self.links)
+
+    def _deliver(self, values: Array, link: Link, side: int) -> Array:
+        """A link's values, each at its edge's site on one side."""
+        return _extend(values, link.start, 2 * self.layout.margin - link.start) if side == RIGHT else values
 
     def arrivals(self, messages: Messages, side: int) -> list[Side]:
-        """The messages to one side, each at the site that receives it."""
-        steps = [-link.step if side == RIGHT else 0 for link in self.links]
-        return [grid.shift(message, (0, step)) for message, step in zip(messages, steps, strict=True)]
+        return [self._deliver(message, link, side) for message, link in zip(messages, self.links, strict=True)]
 
     def belief(self, messages: Messages, side: int) -> Side:
         """One side's unary costs plus the messages to it."""
-        terms = [self.right if side == RIGHT else self.left, *self.arrivals(messages, side)]
+        terms = [self.unary[side], *self.arrivals(messages, side)]
         return functools.reduce(jnp.add, (term.astype(jnp.float32) for term in terms))
 
     def reply(self, belief: Side, messages: Messages, side: int, rule: Rule) -> Messages:
-        """The messages from one side, each from the `belief` less the message that it answers."""
-        steps = [link.step if side == RIGHT else 0 for link in self.links]
-        margin = max(map(abs, steps), default=0)
-        belief = apart(lambda: jnp.pad(belief, [(0, 0), (margin, margin)])) if margin else belief
-        return tuple(
-            _reply(belief, message, link.weight, link.table_from(side), margin + step, rule)
-            for link, message, step in zip(self.links, messages, steps, strict=True)
-        )
+        return tuple(link.reply(belief, had, side, rule) for link, had in zip(self.links, messages, strict=True))
 
     def decode(self, graph: FactorGraph, belief: Side) -> Int[Array, "*grid"]:
         """A labelling from the right side's beliefs, polished by two ICM sweeps."""
         right = apart(lambda: cheapest(lambda label: belief[label].astype(jnp.float32), len(belief))[0])
+        left = jnp.zeros(self.unary[LEFT].shape[1:], right.dtype)
         if not self.layout.checkerboard:
-            return icm.sweep(graph, self.layout.merge(right, right), icm.mode, times=2)
+            return icm.sweep(graph, self.layout.merge(left, right), icm.mode, times=2)
 
         def sweep(_: Array, sides: tuple[Array, Array]) -> tuple[Array, Array]:
             left = self._best_labels(sides[RIGHT], LEFT)
             return left, self._best_labels(left, RIGHT)
 
-        return self.layout.merge(*lax.fori_loop(0, 2, sweep, (right, right)))
+        return self.layout.merge(*lax.fori_loop(0, 2, sweep, (left, right)))
 
     def _best_labels(self, others: Int[Array, " sites"], side: int) -> Int[Array, " sites"]:
         """One side's cheapest labels, given the other side's."""
-        terms = []
-        for link in self.links:
-            weight = grid.shift(link.weight, (-link.step if side == RIGHT else 0,))
-            theirs = grid.shift(others, (-link.step if side == RIGHT else link.step,))
-            terms.append((*apart(lambda *pair: pair, weight, theirs), link.table_from(side)))
+        weights = apart(lambda: [self._deliver(link.weight, link, side) for link in self.links])
+        theirs = apart(lambda: [self._deliver(others[link.ends(1 - side)], link, side) for link in self.links])
 
         def cost(label: Array) -> Array:
-            unary = (self.right if side == RIGHT else self.left)[label].astype(jnp.float32)
-            return sum(
-                (weight.astype(jnp.float32) * table(label, theirs) for weight, theirs, table in terms), unary
-            )
+            total = self.unary[side][label].astype(jnp.float32)
+            for link, weight, labels in zip(self.links, weights, theirs, strict=True):
+                total += weight.astype(jnp.float32) * link.table_from(side)(label, labels)
+            return total
 
-        return apart(lambda: cheapest(cost, len(self.left))[0])
+        return apart(lambda: cheapest(cost, len(self.unary[side]))[0])
 
 
 def unsuited(graph: FactorGraph) -> dict[str, Bool[Array, ""]]:
-    """The objections of a solver that passes messages. Outside `jit`, `solve` has already avoided them."""
+    """The objections of a solver that passes messages. Where `solve` can read the weights, it avoids them."""
     repels = [edges.weight.min() < 0 for edges in graph.edges if edges.potential.structured]
-    return {"under a JAX transformation, give negative weights to Pairwise": jnp.any(jnp.array(repels, bool))}
-
-
-def _reply(belief: Side, message: Side, weight: Array, table: Table, start: int, rule: Rule) -> Side:
-    def costs(label: Array | slice = slice(None)) -> Array:
-        own = belief[label, start : start + len(weight)]
-        return own.astype(jnp.float32) - message[label].astype(jnp.float32)
-
-    def reply(floor: Array) -> Side:
-        sent = rule(costs() - floor[None], weight.astype(jnp.float32), table)
-        return lesser(sent, MAX_COST).astype(message.dtype)
-
-    return apart(reply, apart(lambda: least(costs, len(message))))
+    return {"under a JAX transformation, only Pairwise takes negative weights": jnp.any(jnp.array(repels, bool))}

@@ -64,19 +64,19 @@ class MeanField(Solver):
         require_range("tolerance", self.tolerance, "[0, 1)")
 
     def init(self, graph: FactorGraph, key: Array) -> tuple[Field, Array]:
-        unit = graph.unit
-        return boltzmann(graph.unary, _HOT * unit if self.temperature is None else self.temperature), unit
+        coupling = graph.coupling
+        return boltzmann(graph.unary, _HOT * coupling if self.temperature is None else self.temperature), coupling
 
     def step(self, graph: FactorGraph, state: tuple[Field, Array], key: Array, index: Array) -> Step:
-        old, unit = state
+        old, coupling = state
         if self.temperature is None:
             cooled = jnp.minimum((index + 1) / min(_COOLING_STEPS, self.max_steps), 1)
-            temperature, steady = unit * (_COLD + (_HOT - _COLD) * (1 - cooled)), cooled >= 1
+            temperature, steady = coupling * (_COLD + (_HOT - _COLD) * (1 - cooled)), cooled >= 1
         else:
             temperature, steady = self.temperature, jnp.bool_(True)
         new = mean_field_sweep(graph, old, temperature)
         labels = likeliest(new)
-        return Step((new, unit), labels, graph(labels), steady & (jnp.abs(new - old).max() <= self.tolerance))
+        return Step((new, coupling), labels, graph(labels), steady & (jnp.abs(new - old).max() <= self.tolerance))
 
     def findings(self, graph: FactorGraph, state: tuple[Field, Array]) -> Findings:
         return Findings(probabilities=state[0])

@@ -10,47 +10,55 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from mrfjax import grid
 from mrfjax.energies.graph import Table, lesser, trailing
 from mrfjax.fusion import apart
 
 Costs = Float[Array, "K *sites"]
+Rows = Callable[[slice], Costs]
+"""The costs of a range of labels. XLA vectorises a sum of slices, but not several slices of one sum."""
 
 _UNROLLED_BAND = 4
 
 
-def min_sum(costs: Costs, weight: Float[Array, "*sites"], table: Table) -> Costs:
+def min_sum(rows: Rows, weight: Float[Array, "*sites"], table: Table) -> Costs:
     """The min-sum message, from costs whose least is zero at each site."""
-    weight, values = weight[None], table.values
+    costs, weight, values = rows(slice(None)), weight[None], table.values
+    if table.band == 0:
+        return lesser(costs, weight * values.max())
     if table.band is not None and table.band <= _UNROLLED_BAND:
-        message = weight * values.max()
-        for distance in range(-table.band, table.band + 1):
-            diagonal = jnp.pad(jnp.diagonal(values, -distance), (max(-distance, 0), max(distance, 0)))
-            theirs = grid.shift(costs, (distance,), np.inf)
-            message = lesser(
-                message, theirs + weight * trailing(diagonal, costs.ndim) if table.band else theirs
-            )
-        return message
+        # Beyond the nearest labels, it is faster to store the costs than to compute them for each distance.
+        rows = rows if table.band == 1 else apart(lambda: costs).__getitem__
+        return _within_band(rows, weight, values, table.band)
     if table.linear:
         return lesser(_distance_transform(costs, weight[0] * values[0, 1]), weight * values.max())
     if table.band is not None and 2 * table.band + 1 < len(costs):
-        return _over_diagonals(costs, weight, table)
+        return _over_diagonals(costs, weight, values, table.band)
     return _over_labels(lesser, costs, weight, values)
 
 
-def sum_product(costs: Costs, weight: Float[Array, "*sites"], table: Table) -> Costs:
+def sum_product(rows: Rows, weight: Float[Array, "*sites"], table: Table) -> Costs:
     """The negative logarithm of the sum-product message, from costs whose least is zero at each site."""
+    costs = rows(slice(None))
     if table.band != 0:
         return _over_labels(_soft_minimum, costs, weight[None], table.values)
     # All labels at the edge's full cost, and the same label for the difference.
     cost = weight[None] * table.values.max()
-    return _soft_minimum(
-        cost - jnp.log(jnp.exp(-costs).sum(0, keepdims=True)), costs - jnp.log(-jnp.expm1(-cost))
-    )
+    return _soft_minimum(cost - jnp.log(jnp.exp(-costs).sum(0, keepdims=True)), costs - jnp.log(-jnp.expm1(-cost)))
 
 
 def _soft_minimum(a: Array, b: Array) -> Array:
     return -jnp.logaddexp(-a, -b)
+
+
+def _within_band(rows: Rows, weight: Array, values: Array, band: int) -> Costs:
+    message = weight * values.max()
+    for distance in range(-band, band + 1):
+        before, after = max(-distance, 0), max(distance, 0)
+        diagonal = jnp.pad(jnp.diagonal(values, -distance), (before, after))
+        padding = [(before, after)] + [(0, 0)] * (weight.ndim - 1)
+        theirs = jnp.pad(rows(slice(after, len(values) - before)), padding, constant_values=np.inf)
+        message = lesser(message, theirs + weight * trailing(diagonal, weight.ndim))
+    return message
 
 
 def _distance_transform(costs: Costs, slope: Array) -> Costs:
@@ -64,22 +72,19 @@ def _distance_transform(costs: Costs, slope: Array) -> Costs:
     return costs
 
 
-def _over_diagonals(costs: Costs, weight: Array, table: Table) -> Costs:
-    assert table.band is not None
+def _over_diagonals(costs: Costs, weight: Array, values: Array, band: int) -> Costs:
     labels = np.arange(len(costs))
     # A source past the end of the labels is clipped to one that is a true candidate too.
-    sources = np.clip(labels + np.arange(-table.band, table.band + 1)[:, None], 0, len(costs) - 1)
+    sources = np.clip(labels + np.arange(-band, band + 1)[:, None], 0, len(costs) - 1)
 
     def consider(message: Costs, source: Array) -> tuple[Costs, None]:
-        theirs, diagonal = costs[source], trailing(table.values[source, labels], costs.ndim)
+        theirs, diagonal = costs[source], trailing(values[source, labels], costs.ndim)
         return apart(lambda: lesser(message, theirs + weight * diagonal)), None
 
-    return lax.scan(consider, jnp.broadcast_to(weight * table.values.max(), costs.shape), sources)[0]
+    return lax.scan(consider, jnp.broadcast_to(weight * values.max(), costs.shape), sources)[0]
 
 
-def _over_labels(
-    combine: Callable[[Array, Array], Array], costs: Costs, weight: Array, values: Array
-) -> Costs:
+def _over_labels(combine: Callable[[Array, Array], Array], costs: Costs, weight: Array, values: Array) -> Costs:
     def consider(message: Costs, source: tuple[Array, Array]) -> tuple[Costs, None]:
         cost, row = source
         return apart(lambda: combine(message, cost[None] + weight * trailing(row, costs.ndim))), None

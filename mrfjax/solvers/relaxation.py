@@ -20,7 +20,7 @@ class RelaxationLabeling(Solver):
     A label's support is how far its expected cost lies below the site's mean, kept within -1 and 1.
 
     Args:
-        rate: The support for a saving of one typical edge cost.
+        rate: The support for a saving as large as the priors' typical strength.
         tolerance: Stop when no probability changes by more than this.
     """
 
@@ -35,21 +35,21 @@ class RelaxationLabeling(Solver):
         require_range("tolerance", self.tolerance, "[0, 1)")
 
     def init(self, graph: FactorGraph, key: Array) -> tuple[Field, Array]:
-        unit = graph.unit
-        return boltzmann(graph.unary, 2 * unit), unit
+        coupling = graph.coupling
+        return boltzmann(graph.unary, 2 * coupling), coupling
 
     def step(self, graph: FactorGraph, state: tuple[Field, Array], key: Array, index: Array) -> Step:
-        old, unit = state
+        old, coupling = state
 
         def update(costs: Field, probabilities: Field) -> Field:
             costs = jnp.minimum(costs, FORBIDDEN)
             saving = jnp.sum(probabilities * costs, axis=0, keepdims=True) - costs
-            odds = probabilities * (1 + jnp.clip(self.rate * saving / unit, _LEAST_SUPPORT, 1))
+            odds = probabilities * (1 + jnp.clip(self.rate * saving / coupling, _LEAST_SUPPORT, 1))
             return odds / odds.sum(0, keepdims=True)
 
         new = sweep(graph, old, update)
         labels = likeliest(new)
-        return Step((new, unit), labels, graph(labels), jnp.abs(new - old).max() <= self.tolerance)
+        return Step((new, coupling), labels, graph(labels), jnp.abs(new - old).max() <= self.tolerance)
 
     def findings(self, graph: FactorGraph, state: tuple[Field, Array]) -> Findings:
         return Findings(probabilities=state[0])

@@ -28,9 +28,12 @@ def uniforms(sites: UInt32[Array, "2 *grid"], samples: UInt32[Array, "2 S"]) -> 
     samples = samples.reshape(2, *[1] * (sites.ndim - 1), -1)
     sites = sites[..., None]
     word = (sites[0] ^ samples[0]) * np.uint32(0x7FEB352D)
-    word = ((word ^ (word >> 16)) + (sites[1] ^ samples[1])) * np.uint32(0x846CA68B)
-    word = (word ^ (word >> 15)) * np.uint32(0x9E3779B1)
-    return (word >> 2).astype(jnp.int32)
+    return (mix((word ^ (word >> 16)) + (sites[1] ^ samples[1])) >> 2).astype(jnp.int32)
+
+
+def mix(word: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
+    word *= np.uint32(0x846CA68B)
+    return (word ^ (word >> 15)) * np.uint32(0x9E3779B1)
 
 
 def thresholds(probabilities: Float[Array, "K *grid"]) -> Int[Array, "K-1 *grid"]:

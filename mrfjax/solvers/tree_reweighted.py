@@ -11,10 +11,11 @@ from mrfjax.energies.graph import FactorGraph, label_dtype
 from mrfjax.fusion import apart
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_range, static
 from mrfjax.solvers.bound import lower_bound
+from mrfjax.solvers.crossover import crossover
 from mrfjax.solvers.lattice import LEFT, RIGHT, Lattice, Messages, Side, unsuited
 from mrfjax.solvers.messages import min_sum
 
-_SWEEPS_PER_ROUND = 4
+_EARLY = 24
 # Undamped beliefs ring, and labels then settle several times later.
 _DAMPING = 0.1
 
@@ -27,11 +28,9 @@ class State(NamedTuple):
     """The part of each side's beliefs that goes into a message."""
     sweeps: Int[Array, ""]
     labels: Int[Array, "*grid"]
-    energy: Float[Array, ""]
-    best: Float[Array, ""]
     bound: Float[Array, ""]
-    gaps: Float[Array, "2"]
-    """`best - bound`, two steps ago and one."""
+    gaps: Float[Array, "3"]
+    """The last steps' energies, less their bounds."""
 
 
 class TreeReweighted(Solver):
@@ -67,39 +66,42 @@ class TreeReweighted(Solver):
         return State(
             lattice,
             lattice.silence(),
-            (lattice.left / chains, lattice.right / chains),
+            (lattice.unary[LEFT] / chains, lattice.unary[RIGHT] / chains),
             sweeps=jnp.int32(0),
             labels=jnp.zeros(graph.shape, label_dtype(graph.num_labels)),
-            energy=unknown,
-            best=unknown,
             bound=-unknown if self.bound else jnp.float32(0),
-            gaps=jnp.full(2, unknown),
+            gaps=jnp.full(3, unknown),
         )
 
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
         lattice = state.lattice
-        rounds = jnp.clip(state.sweeps // (3 * _SWEEPS_PER_ROUND), 1, 256)
-        sweeps = state.sweeps + rounds * _SWEEPS_PER_ROUND
-        messages, shares, mean = _pass(lattice, state.messages, state.shares, _share(graph, sweeps), rounds)
-        labels = lattice.decode(graph, mean)
-        energy = graph(labels)
-        best, bound = jnp.minimum(state.best, energy), state.bound
+        count = jnp.clip(state.sweeps // 3, 4, 1000)
+        sweeps = state.sweeps + count
+        messages, shares, mean = _pass(lattice, state.messages, state.shares, _share(graph, sweeps), count)
+        proposal = lattice.decode(graph, mean)
+        proposed = graph(proposal)
+
+        def merge() -> tuple[Array, Array]:
+            labels = crossover(graph, state.labels, proposal)
+            return labels, graph(labels)
+
+        # On a hard problem, whole regions swing between labels, and seldom are all right at once.
+        labels, energy = lax.cond(sweeps > _EARLY, merge, lambda: (proposal, proposed))
+        bound = state.bound
         if self.bound:
             replies = lattice.reply(shares[LEFT], messages, LEFT, min_sum)
             bound = jnp.maximum(bound, lower_bound(graph, lattice, messages, replies))
 
-        slack = self.tolerance * jnp.abs(best) * jnp.maximum(1, sweeps / self.patience) ** 2
-        stalled = (state.gaps[0] - (best - bound) <= slack) & (sweeps >= 32)
+        gaps = jnp.append(state.gaps[1:], energy - bound)
+        slack = self.tolerance * jnp.abs(energy) * jnp.maximum(1, sweeps / self.patience) ** 2
+        stalled = (sweeps > _EARLY) & (gaps[0] - gaps[2] <= slack) & (proposed - energy <= 3 * slack)
         if self.bound:
-            finished = best - bound <= slack / 10
+            finished = gaps[2] <= slack / 10
         else:
             # Early on, what is left to gain is a small part of the last step's gain.
-            ahead = jnp.minimum(sweeps / 24, 1) ** 2
-            moved = jnp.count_nonzero(labels != state.labels) * lattice.unit
-            finished = ahead * jnp.maximum(jnp.abs(energy - state.energy), moved / 10) <= slack
-        gaps = jnp.stack([state.gaps[1], best - bound])
-        state = State(lattice, messages, shares, sweeps, labels, energy, best, bound, gaps)
-        return Step(state, labels, energy, finished | stalled)
+            moved = jnp.count_nonzero(proposal != state.labels) * lattice.unit
+            finished = (sweeps / _EARLY) ** 2 * jnp.maximum(jnp.abs(gaps[1] - gaps[2]), moved / 10) <= slack
+        return Step(State(lattice, messages, shares, sweeps, labels, bound, gaps), labels, energy, finished | stalled)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:
         return Findings(lower_bound=state.bound) if self.bound else Findings()
@@ -112,25 +114,25 @@ def _share(graph: FactorGraph, sweeps: Array) -> Array:
 
 
 def _pass(
-    lattice: Lattice, messages: Messages, shares: tuple[Side, Side], share: Array, rounds: Array
+    lattice: Lattice, messages: Messages, shares: tuple[Side, Side], share: Array, count: Array
 ) -> tuple[Messages, tuple[Side, Side], Side]:
-    """Some rounds of sweeps, and the right side's mean belief, which is steadier than its last."""
+    """`count` sweeps, and the right side's running mean belief, which is steadier than its last."""
+    rate = jnp.minimum(3 / count, 0.95)
 
     def damped(old: Side, messages: Messages, side: int) -> Side:
         new = (1 - _DAMPING) * share * lattice.belief(messages, side) + _DAMPING * old.astype(jnp.float32)
         return new.astype(old.dtype)
 
-    def sweep(_: Array, carry: tuple[Messages, tuple[Side, Side]]) -> tuple[Messages, tuple[Side, Side]]:
-        messages, shares = carry[0], list(carry[1])
+    def blend(mean: Side, new: Side) -> Side:
+        return (1 - rate) * mean + rate * new.astype(jnp.float32)
+
+    def sweep(_: Array, carry: tuple) -> tuple:
+        messages, *shares, mean = carry
         for side in (LEFT, RIGHT):
             shares[side] = apart(functools.partial(damped, side=side), shares[side], messages)
             messages = lattice.reply(shares[side], messages, side, min_sum)
-        return messages, (shares[LEFT], shares[RIGHT])
+        return messages, *shares, apart(blend, mean, shares[RIGHT])
 
-    def round_(_: Array, carry: tuple) -> tuple:
-        messages, shares = lax.fori_loop(0, _SWEEPS_PER_ROUND, sweep, carry[:2])
-        return messages, shares, carry[2] + shares[RIGHT].astype(jnp.float32)
-
-    return lax.fori_loop(
-        jnp.int32(0), rounds, round_, (messages, shares, jnp.zeros(lattice.right.shape, jnp.float32))
-    )
+    start = (messages, *shares, shares[RIGHT].astype(jnp.float32))
+    messages, left, right, mean = lax.fori_loop(jnp.int32(0), count, sweep, start)
+    return messages, (left, right), mean

@@ -1,0 +1,99 @@
+"""The minimum cut of a grid, by push-relabel (Goldberg and Tarjan, 1988) at all sites at once.
+
+Arrays are flat, and a `step` is the distance between an edge's ends in them.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from mrfjax.energies.graph import lesser
+from mrfjax.fusion import apart
+from mrfjax.grid import shift
+
+Values = Float[Array, " sites"]
+Heights = Int[Array, " sites"]
+
+_CUT_OFF = np.int32(2**30)
+
+
+class Network(NamedTuple):
+    """Residual capacities. Both of an edge's are stored at its first site."""
+
+    excess: Values
+    """What the source can still send to each site or, if negative, what the site can send to the sink."""
+    forward: tuple[Values, ...]
+    backward: tuple[Values, ...]
+
+
+def sink_side(network: Network, steps: tuple[int, ...]) -> Bool[Array, " sites"]:
+    """The smallest sink side of a minimum cut."""
+
+    def unfinished(carry: tuple[Network, Heights, Array]) -> Array:
+        return jnp.any((carry[0].excess > 0) & (carry[1] < _CUT_OFF))
+
+    def pulse(_: Array, carry: tuple[Network, Heights]) -> tuple[Network, Heights]:
+        network = _push(*carry, steps)
+        return network, apart(lambda: _relabel(network, carry[1], steps))
+
+    def phase(carry: tuple[Network, Heights, Array]) -> tuple[Network, Heights, Array]:
+        network, _ = lax.fori_loop(jnp.int32(0), carry[2], pulse, carry[:2])
+        return network, *_distances(network, steps)
+
+    return lax.while_loop(unfinished, phase, (network, *_distances(network, steps)))[1] < _CUT_OFF
+
+
+def _push(network: Network, heights: Heights, steps: tuple[int, ...]) -> Network:
+    """Let each site's excess run downhill, along one offset after another."""
+    excess, forward, backward = network.excess, list(network.forward), list(network.backward)
+    for index, step in enumerate(steps):
+        flow = apart(lambda *arrays, step=step: _flow(*arrays, step), excess, heights, forward[index], backward[index])
+        forward[index], backward[index], excess = apart(
+            lambda flow, ahead, back, excess, step=step: (ahead - flow, back + flow, _moved(excess, flow, step)),
+            flow,
+            forward[index],
+            backward[index],
+            excess,
+        )
+    return Network(excess, tuple(forward), tuple(backward))
+
+
+def _flow(excess: Values, heights: Heights, forward: Values, backward: Values, step: int) -> Values:
+    """The flow along each edge of one offset. A site sends forwards, and then backwards what is left."""
+
+    def sent(at: int) -> Values:
+        spare, downhill = shift(excess, (at,)), shift(heights, (at,)) > shift(heights, (at + step,))
+        return jnp.where(downhill & (spare > 0), lesser(spare, shift(forward, (at,))), 0)
+
+    left = shift(excess, (step,)) - sent(step)
+    return sent(0) - jnp.where((shift(heights, (step,)) > heights) & (left > 0), lesser(left, backward), 0)
+
+
+def _moved(excess: Values, flow: Values, step: int) -> Values:
+    return excess - flow + shift(flow, (-step,))
+
+
+def _relabel(network: Network, heights: Heights, steps: tuple[int, ...]) -> Heights:
+    """One more than the lowest neighbour that each site can send to, or zero if it can send to the sink."""
+    lowest = jnp.full_like(heights, _CUT_OFF - 1)
+    for step, forward, backward in zip(steps, network.forward, network.backward, strict=True):
+        lowest = jnp.minimum(lowest, jnp.where(forward > 0, shift(heights, (step,)), _CUT_OFF))
+        lowest = jnp.minimum(lowest, jnp.where(shift(backward, (-step,)) > 0, shift(heights, (-step,)), _CUT_OFF))
+    return jnp.where(network.excess < 0, 0, lowest + 1)
+
+
+def _distances(network: Network, steps: tuple[int, ...]) -> tuple[Heights, Array]:
+    """Each site's true distance to the sink, and how many pulses are worth making before the next search."""
+
+    def deepen(carry: tuple[Heights, Array]) -> tuple[Heights, Array]:
+        heights = carry[0]
+        for _ in range(4):
+            heights = apart(lambda heights: _relabel(network, heights, steps), heights)
+        return heights, carry[1] + 4
+
+    start = jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(0)
+    heights, depth = lax.while_loop(lambda carry: jnp.any(carry[0] == carry[1]), deepen, start)
+    return heights, 4 + depth // 2

@@ -1,0 +1,146 @@
+"""Cross entropy in small tiles, which makes its cost linear in the sites."""
+
+import functools
+import math
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from mrfjax import grid, worklist
+from mrfjax.energies.graph import FactorGraph, trailing
+from mrfjax.fusion import apart
+from mrfjax.solvers import sampling
+from mrfjax.solvers.base import Scope, Solver, Step, number, require_count, require_range, static
+from mrfjax.solvers.crossover import crossover
+from mrfjax.solvers.icm import Labels
+from mrfjax.solvers.restart import restart
+from mrfjax.solvers.tiles import Move, Tiling, read
+
+
+class State(NamedTuple):
+    labels: Labels
+    energies: Float[Array, " patience"]
+    """Those of the last steps."""
+
+
+class TiledCrossEntropy(Solver):
+    """Cross entropy in tiles that share no clique, each given the labels around it. It takes any local energy.
+
+    In a round, every tile that holds a boundary picks a label, and samples which of its sites should take it. The
+    tile keeps its old labels unless a sample is as good. The tiling shifts each round.
+
+    Tiles alone cannot remove a region much larger than themselves. So a step makes its rounds on a random
+    variation of the best labelling, and then keeps the regions that came out better.
+
+    Args:
+        rho: The elite's share of a tile's samples.
+        samples: The samples that a tile draws in one iteration.
+        smoothing: The weight of the elite's frequencies in each update.
+        iterations: The iterations of cross entropy in a round.
+        rounds: The rounds in a step.
+        tile: A tile's length on each axis. The default gives it about 20 sites.
+        tolerance, patience: Stop when `patience` steps have gained less than this fraction of the energy.
+    """
+
+    rho: Array = number(0.2)
+    samples: int = static(16)
+    smoothing: Array = number(0.7)
+    iterations: int = static(2)
+    rounds: int = static(5)
+    tile: int | None = static(None)
+    tolerance: Array = number(1e-4)
+    patience: int = static(20)
+    max_steps: int = static(150)
+
+    scope: ClassVar = Scope.LOCAL
+    stochastic: ClassVar = True
+
+    def __check_init__(self) -> None:
+        require_range("rho", self.rho, "(0, 1)")
+        require_range("smoothing", self.smoothing, "(0, 1]")
+        require_range("tolerance", self.tolerance, "[0, 1)")
+        require_range("samples", self.samples, "[2, inf)")
+        for name in ("samples", "iterations", "rounds", "patience", *(["tile"] if self.tile is not None else [])):
+            require_count(name, getattr(self, name))
+
+    def init(self, graph: FactorGraph, key: Array) -> State:
+        return State(graph.favourites(), jnp.full(self.patience, jnp.inf, jnp.float32))
+
+    def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
+        keys = jax.random.split(key, 1 + self.rounds)
+        trial = restart(graph, state.labels, keys[0], index)
+        trial, _ = lax.scan(lambda labels, key: (self.round(graph, labels, key), None), trial, keys[1:])
+        labels = crossover(graph, state.labels, trial)
+        energy = graph(labels)
+        converged = state.energies[0] - energy <= self.tolerance * jnp.abs(energy)
+        return Step(State(labels, jnp.append(state.energies[1:], energy)), labels, energy, converged)
+
+    def round(self, graph: FactorGraph, labels: Labels, key: Array) -> Labels:
+        """Improve each tile of one random tiling."""
+        length = self.tile or max(2, round(20 ** (1 / labels.ndim)))
+        tiling = Tiling(graph.shape, graph.reach, tuple(min(length, size) for size in graph.shape))
+        shift_key, site_key, tile_key = jax.random.split(key, 3)
+        corners = tiling.corners(jax.random.randint(shift_key, (labels.ndim,), 0, np.array(tiling.period), jnp.int32))
+        live = read(apart(_boundary, labels, graph.inside), tiling.core(tiling.sites(corners)))
+        live = live.reshape(-1, corners.shape[1]).any(0)
+        site_tags = sampling.tags(site_key, (self.iterations, self.samples, *tiling.tile))
+
+        def improve(flat: Array, tiles: Array, valid: Array) -> Array:
+            sites = apart(tiling.sites, corners[:, tiles])
+            tile_tags = sampling.tags(jax.random.fold_in(tile_key, tiles[0]), (len(tiles),))
+            move = Move.of(graph, tiling, sites, labels, tile_tags[0])
+            taken = self.search(move, site_tags, tile_tags)
+            targets = jnp.where(taken & trailing(valid, labels.ndim + 1).T, tiling.core(sites), labels.size)
+            return flat.at[targets].set(jnp.broadcast_to(move.label, targets.shape), mode="drop")
+
+        # A CPU wants batches that fit its cache; an accelerator wants few, large ones.
+        work = 2**17 if jax.default_backend() == "cpu" else 2**26
+        batch = 64 * max(1, min(work // (self.samples * math.prod(tiling.period)), len(live)) // 64)
+        return worklist.for_each(live, batch, improve, labels.ravel()).reshape(labels.shape)
+
+    def search(self, move: Move, site_tags: Array, tile_tags: Array) -> Bool[Array, "*tile T"]:
+        """Cross entropy over which sites take the move's label: the best sample of each tile."""
+        ndim = move.free.ndim
+        num_elite = jnp.ceil(self.rho * self.samples)
+        # The first samples range from taking no site, which is the old labelling, to taking them all.
+        spread = trailing(jnp.linspace(-0.5, 0.5, self.samples, dtype=jnp.float32), ndim + 1)
+
+        def iterate(carry: tuple, site_tags: Array) -> tuple[tuple, None]:
+            probabilities, spread, best, best_energy = carry
+            limits = apart(lambda: jnp.where(move.free[None], probabilities[None] + spread, 0) * sampling.RESOLUTION)
+            samples = apart(lambda: sampling.uniforms(site_tags, tile_tags) < limits.astype(jnp.int32))
+            energies = move.energies(samples)
+            ranks = _ranks(energies)
+            frequencies = _count(samples, ranks < num_elite) / num_elite
+            probabilities = self.smoothing * frequencies + (1 - self.smoothing) * probabilities
+            least = energies.min(0)
+            best = jnp.where(trailing(least <= best_energy, ndim).T, _count(samples, ranks == 0) > 0, best)
+            return (probabilities, 0 * spread, best, jnp.minimum(least, best_energy)), None
+
+        even, unknown = jnp.full(move.free.shape, 0.5, jnp.float32), jnp.full(tile_tags.shape[1], jnp.inf, jnp.float32)
+        return lax.scan(iterate, (even, spread, jnp.zeros_like(move.free), unknown), site_tags.swapaxes(0, 1))[0][2]
+
+
+def _boundary(labels: Labels, inside: Array) -> Bool[Array, "*grid"]:
+    """The sites in the mask beside one with another label."""
+    offsets = grid.ball(1, labels.ndim, centre=False)
+    differs = (grid.shift(inside, offset) & (grid.shift(labels, offset) != labels) for offset in offsets)
+    return inside & functools.reduce(jnp.logical_or, differs)
+
+
+def _ranks(energies: Float[Array, "S T"]) -> Int[Array, "S T"]:
+    """Each sample's place in its tile. Of equals the later comes first, so that labels drift across a plateau."""
+    order = jnp.arange(len(energies))[:, None, None]
+    ahead = jnp.where(
+        order > order.swapaxes(0, 1), energies[:, None] <= energies[None], energies[:, None] < energies[None]
+    )
+    return apart(lambda: ahead.astype(jnp.float32)).sum(0)
+
+
+def _count(samples: Bool[Array, "S *tile T"], chosen: Bool[Array, "S T"]) -> Float[Array, "*tile T"]:
+    chosen = chosen.reshape(len(samples), *[1] * (samples.ndim - 2), -1)
+    return apart(lambda: (samples & chosen).astype(jnp.float32)).sum(0)
