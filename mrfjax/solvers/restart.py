@@ -12,7 +12,7 @@ from mrfjax.solvers import icm, sampling
 from mrfjax.solvers.icm import Labels
 
 # Steps cycle through both lists, whose lengths share no factor.
-_BLURS = np.int32([4, 2, 12, 0, 8, 24, 6])
+_BLURS = np.int32([4, 2, 12, 0, 32, 8, 80, 5, 20])
 _LOYALTIES = np.float32([0, 0.3, 0.5, 0.15, 1])
 
 
@@ -26,7 +26,9 @@ def restart(graph: FactorGraph, labels: Labels, key: Array, index: Array) -> Lab
     noise = (0.4 + loyalty) * jnp.sqrt(passes + 4.0) * (index > 0)
     each_label = trailing(jnp.arange(graph.num_labels, dtype=labels.dtype), labels.ndim + 1)
     uniform = apart(lambda: sampling.field(key, graph.unary.shape))
-    costs = jnp.minimum(graph.unary / graph.coupling, 1) + loyalty * (each_label != labels[None]) + noise * uniform
+    evidence = jnp.minimum(graph.unary / graph.coupling, 1)
+    strength = jnp.maximum(2 * jnp.sum(evidence, where=graph.inside[None]) / graph.num_labels / graph.num_sites, 1e-3)
+    costs = evidence + strength * (loyalty * (each_label != labels[None]) + noise * uniform)
     costs = lax.fori_loop(jnp.int32(0), passes, lambda _, costs: _blur(costs), jnp.where(graph.inside[None], costs, 0))
     start = apart(lambda: cheapest(lambda k: jnp.where(graph.unary[k] < jnp.inf, costs[k], jnp.inf), len(costs))[0])
     return icm.sweep(graph, start, icm.mode, times=3)
