@@ -1,5 +1,6 @@
 """The `mrfjax` command. Commands import JAX only once their arguments are checked, so help is quick."""
 
+import gc
 import os
 import warnings
 from pathlib import Path
@@ -30,7 +31,13 @@ app.command()(reporting_errors(evaluate))
 def main() -> None:
     """Run the command line."""
     _use_compilation_cache()
-    app(prog_name="mrfjax")
+    # Importing and tracing make millions of lasting objects. Searching them for garbage, on the way and
+    # at the exit, would take a fifth of a short run.
+    gc.set_threshold(1_000_000)
+    try:
+        app(prog_name="mrfjax")
+    finally:
+        gc.freeze()
 
 
 def _use_compilation_cache() -> None:

@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.energies.graph import trailing
-from mrfjax.estimation.sites import Sites, dot
+from mrfjax.estimation.algebra import dot, solve_normal
+from mrfjax.estimation.sites import Sites
 from mrfjax.grid import Shape
 
 # The prior's standard deviation for a term of degree 1, in units of the image's. It falls as degree squared.
@@ -100,7 +101,7 @@ class Bias(eqx.Module):
             prior = jnp.diag(basis.prior_precision) * jnp.maximum(count / _INDEPENDENT_SITES, 1)
             normal = dot(design * weights[None], design.T) + variance * prior
             projection = dot(design, weights * residual)
-            coefficients = jnp.linalg.solve(normal + 1e-6 * count * jnp.eye(len(normal)), projection)
+            coefficients = solve_normal(normal, projection)
             explained = jnp.maximum(dot(coefficients, projection), 1e-20)
             coefficients *= jnp.maximum(1 - _SIGNIFICANCE * jnp.count_nonzero(projection) * variance / explained, 0)
 

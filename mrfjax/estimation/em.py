@@ -22,11 +22,11 @@ from mrfjax.energies.mrf import MRF
 from mrfjax.energies.pairwise import Potts
 from mrfjax.energies.values import as_float
 from mrfjax.estimation import restoration, start
+from mrfjax.estimation.algebra import dot, least_squares
 from mrfjax.estimation.bias import Bias
 from mrfjax.estimation.inputs import Inputs, given_parameters, pose, shaped
 from mrfjax.estimation.model import Model, Problem, unless_given
 from mrfjax.estimation.restoration import Patches
-from mrfjax.estimation.sites import dot
 from mrfjax.estimation.smoothing import Smoothing, neighbours, posterior
 from mrfjax.fusion import apart
 from mrfjax.loop import Progress, Status
@@ -35,8 +35,9 @@ from mrfjax.solvers.base import require_count
 # The sum of the weights along the axes that EM starts from.
 _FIRST_COUPLING = 2.0
 _MOST_FIRST_STAGE_STEPS = 10
-# A stage ends when less than this share of every class moves in a step. The first need only come close.
-_TOLERANCES = (1e-2, 2e-3)
+# A stage ends when less than this share of every class moves in a step. The first need only come close,
+# and after the filter little is left for smoothing to do.
+_FIRST_TOLERANCE, _CRISP_TOLERANCE, _FILTERED_TOLERANCE = 3e-2, 2e-3, 6e-3
 # A site counts towards its class's interior as the share of its neighbours that agree, to this power.
 _INTERIOR_POWER = 8
 # The filter has already consulted the neighbours, so the prior hears them a second time, and at half weight.
@@ -207,8 +208,8 @@ def _advance(problem: Problem, limit: Array, state: _State, until: Array) -> _St
         probabilities = smoothing.sweep(apart(_unary, problem, model, state.values), problem.mask, state.probabilities)
         after = sites.take(probabilities)
         change = jnp.max(dot(jnp.abs(after - before), sites.weight) / (dot(after, sites.weight) + 1))
-        tolerance = jnp.where(state.second_stage, *_TOLERANCES[::-1])
-        settled = change < tolerance
+        tolerance = jnp.where(state.partial_volume, _FILTERED_TOLERANCE, _CRISP_TOLERANCE)
+        settled = change < jnp.where(state.second_stage, tolerance, _FIRST_TOLERANCE)
         unfinished = jnp.where(state.index + 1 < limit, Status.RUNNING, Status.MAX_STEPS)
         status = jnp.where(settled, Status.CONVERGED, unfinished).astype(jnp.int32)
         return state._replace(
@@ -234,7 +235,7 @@ def _next_stage(problem: Problem, patches: Patches, state: _State) -> _State:
     # Blur pulls a value towards its neighbours' classes, by some multiple of the second difference.
     expected, pairs = dot(means, own), around[:, 0] + around[:, 1]
     pulls = jnp.tensordot(means, pairs, 1, precision="highest") - expected[:, None] * pairs.sum(0)[None]
-    blur = jax.vmap(restoration.least_squares, (0, 0, None))(pulls, values - expected, sites.weight)
+    blur = jax.vmap(least_squares, (0, 0, None))(pulls, values - expected, sites.weight)
     # Only near a border can the filter change a label.
     at_border = 1 - ((votes / jnp.maximum(votes.sum(0, keepdims=True), 1e-9)) ** 2).sum(0)
     taps = patches.fit(sites.weight * (at_border + 0.02), jnp.clip(blur, 0, _MOST_BLUR))
@@ -245,9 +246,8 @@ def _next_stage(problem: Problem, patches: Patches, state: _State) -> _State:
 @jax.jit
 def _finish(inputs: Inputs, problem: Problem, noise: Float[Array, " C"], state: _State) -> Estimate:
     model, probabilities, mask = state.model, state.probabilities, problem.mask
-    unary = apart(_unary, problem, model, state.values)
     order = jnp.arange(inputs.num_classes) if inputs.names_classes else jnp.argsort(model.classes.means[:, 0])
-    unary, probabilities = apart(lambda: (unary[order], probabilities[order]))
+    unary, probabilities = apart(_unary, problem, model, state.values)[order], probabilities[order]
 
     centre, scale = (trailing(each, inputs.image.ndim) for each in (problem.centre, problem.scale))
     field = problem.basis.on_grid(model.bias.coefficients)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.energies.graph import trailing
-from mrfjax.estimation.sites import dot
+from mrfjax.estimation.algebra import dot
 
 # In units of the image's own variance. It keeps a class of one value finite.
 _LEAST_VARIANCE = 1e-8

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from mrfjax.estimation.algebra import dot
 from mrfjax.estimation.bias import Basis, Bias
 from mrfjax.estimation.gaussians import Gaussians, weighted_covariances, weighted_means
-from mrfjax.estimation.sites import Sites, dot
+from mrfjax.estimation.sites import Sites
 from mrfjax.estimation.smoothing import Smoothing
 
 

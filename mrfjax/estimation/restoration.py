@@ -13,7 +13,8 @@ from jaxtyping import Array, Bool, Float
 
 from mrfjax import grid
 from mrfjax.energies.graph import trailing
-from mrfjax.estimation.sites import Sites, dot
+from mrfjax.estimation.algebra import dot, least_squares, solve_normal
+from mrfjax.estimation.sites import Sites
 from mrfjax.fusion import apart
 from mrfjax.grid import Offset
 
@@ -59,7 +60,7 @@ class Patches(eqx.Module):
 
         def channel(differences: Array, noise: Array, blur: Array) -> Array:
             gram = dot(differences * weights[None], differences.T)
-            return _solve(gram, noise * totals - dot(gram - noise * noise_gram, dot(nearest, blur)))
+            return solve_normal(gram, noise * totals - dot(gram - noise * noise_gram, dot(nearest, blur)))
 
         return jax.vmap(channel)(self.differences, self.noise, blur)
 
@@ -83,15 +84,6 @@ class Patches(eqx.Module):
             return dot(weights, (miss - dot(fit, contrasts)) ** 2) / jnp.maximum(total - 2 * num_taps, 1e-20)
 
         return jax.vmap(channel)(self.differences)
-
-
-def least_squares(features: Float[Array, "F N"], target: Float[Array, " N"], weights: Array) -> Array:
-    weighted = features * weights[None]
-    return _solve(dot(weighted, features.T), dot(weighted, target))
-
-
-def _solve(gram: Array, right: Array) -> Array:
-    return jnp.linalg.solve(gram + (1e-5 * jnp.trace(gram) / len(gram) + 1e-20) * jnp.eye(len(gram)), right)
 
 
 def _median(values: Float[Array, " N"], sites: Sites) -> Float[Array, ""]:

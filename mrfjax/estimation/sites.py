@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from mrfjax.estimation.algebra import dot
 from mrfjax.grid import Offset, Shape
 
 _CAPACITY = 2**15
@@ -63,11 +64,6 @@ class Sites(eqx.Module):
 
     def mean(self, values: Float[Array, "... N"]) -> Float[Array, "..."]:
         return dot(values, self.weight) / jnp.maximum(self.weight.sum(), 1e-30)
-
-
-def dot(first: Array, second: Array) -> Array:
-    """A matrix product at full float32 precision, which accelerators do not give by default."""
-    return jnp.matmul(first, second, precision="highest")
 
 
 def _gather(array: Array, index: Array) -> Array:

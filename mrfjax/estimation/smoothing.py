@@ -14,7 +14,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from mrfjax import grid
 from mrfjax.energies.graph import UNROLLED_LABELS
-from mrfjax.estimation.sites import Sites, dot
+from mrfjax.estimation.algebra import dot
+from mrfjax.estimation.sites import Sites
 from mrfjax.fusion import apart
 
 # Pseudo-likelihood grows without bound on clean images. At this sum over the axes, which is that of Wu and
@@ -45,17 +46,16 @@ class Smoothing(NamedTuple):
         """A mean-field update of the black sites, and then of the white."""
         offsets = grid.neighbourhood(None, mask.ndim)
         colours, _ = grid.colouring(mask.shape, [((0,) * mask.ndim, offset) for offset in offsets])
+        colours = apart(lambda: jnp.where(mask, colours, 2))
 
         def conditional(unary: Array, probabilities: Array) -> Array:
             for weight, offset in zip(self.weight * self.closeness, np.array(offsets), strict=True):
                 unary -= weight * (grid.shift(probabilities, (0, *offset)) + grid.shift(probabilities, (0, *-offset)))
             return unary
 
-        def update(costs: Array, probabilities: Array, colour: Array) -> Array:
-            return jnp.where(((colours == colour) & mask)[None], posterior(costs), probabilities)
-
         def visit(colour: Array, probabilities: Array) -> Array:
-            return apart(update, apart(conditional, unary, probabilities), probabilities, colour)
+            costs = apart(conditional, unary, probabilities)
+            return jnp.where((colours == colour.astype(colours.dtype))[None], posterior(costs), probabilities)
 
         return lax.fori_loop(0, 2, visit, probabilities)
 

@@ -8,14 +8,15 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from mrfjax.estimation.algebra import dot
 from mrfjax.estimation.bias import Bias
 from mrfjax.estimation.gaussians import Gaussians, weighted_covariances, weighted_means
 from mrfjax.estimation.mixture import Mixture, fit_mixture
 from mrfjax.estimation.model import Model, Problem, unless_given
-from mrfjax.estimation.sites import Sites, dot
+from mrfjax.estimation.sites import Sites
 from mrfjax.estimation.smoothing import Smoothing, posterior
 
-_ROUNDS = 10
+_ROUNDS = 8
 # What a site at an edge counts for beside a flat one. Thin classes have no others.
 _EDGE_SAY = 0.02
 _MOST_CHANNELS_TRIED = 3

@@ -17,6 +17,9 @@ from mrfjax.segmentation.units import Units
 from mrfjax.solvers.base import Solver
 from mrfjax.solvers.driver import solve
 
+# Up to this many sites times classes, EM is over in a few seconds, and is faster if it never pauses to report.
+_QUICK_COSTS = 2**24
+
 
 def segment(
     image: ArrayLike,
@@ -62,7 +65,7 @@ def segment(
         partial_volume: Whether borders are gradual. If so, the image is denoised and deblurred first.
         solver: Minimise the fitted energy with this. By default each site takes its likeliest class.
         key: For a solver that draws samples.
-        progress: Called a few times a second during EM, and then while the solver runs.
+        progress: Called a few times a second during a long EM, and while the solver runs.
 
     Raises:
         ValueError: An argument is out of range, or the mask holds fewer distinct values than classes.
@@ -93,15 +96,15 @@ def segment(
         options["seeds"] = window.pad(window.crop(checks.checked_seeds(seeds, shape, num_classes))) - 1
     checks.warn_if_slow(solver, inside)
     fit = estimate(
-        window.pad(units.standard(values)),
+        np.moveaxis(window.pad(units.standard(values)), -1, 0),
         int(num_classes),
         window.pad(inside),
         steps[window.axes] / steps[window.axes].min(),
-        channel_axis=-1,
+        channel_axis=0,
         weight=weight,
         bias_degree=bias_degree,
         partial_volume=partial_volume,
-        progress=progress,
+        progress=progress if inside.size * num_classes > _QUICK_COSTS else None,
         **options,
     )
 
