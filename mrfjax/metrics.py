@@ -1,7 +1,26 @@
 """How well one labelling agrees with another. All of these work under `jit` and `vmap`."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from mrfjax.grid import ball, shift
+from mrfjax.worklist import batch_size, for_each
+
+_LINES_AT_ONCE = 64
+
+
+class SurfaceDistances(NamedTuple):
+    """Statistics of the distances from each site on either surface to the other surface, taken together."""
+
+    hausdorff95: Float[Array, ""]
+    """Their 95th percentile."""
+    mean: Float[Array, ""]
 
 
 def error_rate(predicted: ArrayLike, true: ArrayLike, mask: ArrayLike | None = None) -> Float[Array, ""]:
@@ -23,6 +42,68 @@ def jaccard(predicted: ArrayLike, true: ArrayLike, num_labels: int) -> Float[Arr
     """Intersection over union for each label in 0..K-1; NaN for a label that neither has."""
     shared, total = _overlaps(predicted, true, num_labels)
     return shared / (total - shared)
+
+
+def surface_distances(
+    predicted: ArrayLike, true: ArrayLike, spacing: Sequence[float] | Array | None = None
+) -> SurfaceDistances:
+    """How far apart the surfaces of two masks lie, in the units of `spacing`; NaN if either is empty.
+
+    A surface is the sites of a mask that share a face with a site outside it, or with the border. Axes of
+    length 1 have no border, so a slice scores the same in a volume as on its own.
+    """
+    predicted, true = _same_shape(predicted, true)
+    steps = jnp.ones(true.ndim, jnp.float32) if spacing is None else jnp.asarray(spacing, jnp.float32)
+    if steps.shape != (true.ndim,):
+        raise ValueError(f"the spacing has shape {steps.shape}; expected one number for each of {true.ndim} axes")
+    axes = [axis for axis, size in enumerate(true.shape) if size > 1] or [0]
+    masks = jnp.stack([predicted.astype(bool), true.astype(bool)]).reshape(2, *(true.shape[axis] for axis in axes))
+    return _surface_distances(masks, steps[np.array(axes)])
+
+
+@jax.jit
+def _surface_distances(masks: Bool[Array, "2 *grid"], spacing: Array) -> SurfaceDistances:
+    faces = jnp.stack([shift(masks, (0, *offset), False) for offset in ball(1, masks.ndim - 1)])
+    surfaces = masks & ~faces.all(axis=0)
+    squares = lax.map(lambda pair: _squared_distances(pair[0], pair[1], spacing), (surfaces[::-1], surfaces))
+    distances, count = jnp.where(surfaces, jnp.sqrt(squares), jnp.inf), surfaces.sum()
+    rank = 0.95 * (count - 1)
+    below = _ranked(distances, jnp.floor(rank))
+    next_up = jnp.where(distances > below, distances, jnp.inf).min()
+    above = jnp.where(jnp.sum(distances <= below) > jnp.ceil(rank), below, next_up)
+    statistics = below + rank % 1 * (above - below), jnp.sum(distances, where=surfaces) / count
+    both = surfaces[0].any() & surfaces[1].any()
+    return SurfaceDistances(*(jnp.where(both, value, jnp.nan) for value in statistics))
+
+
+def _squared_distances(sources: Array, targets: Array, spacing: Array) -> Array:
+    """The exact distance transform of `sources`, one axis at a time. It is right only at `targets`."""
+    squares = jnp.where(sources, jnp.float32(0), jnp.inf)
+    for axis, size in enumerate(sources.shape):
+        # A line matters if a source has reached it, and the later axes can carry it on to a target.
+        wanted = (squares < jnp.inf).any(axis, keepdims=True) & targets.any(range(axis, targets.ndim), keepdims=True)
+        moved = jnp.moveaxis(squares, axis, -1)
+        places = jnp.arange(size, dtype=jnp.float32) * spacing[axis]
+
+        def spread(lines: Array, rows: Array, valid: Array, places: Array = places) -> Array:
+            nearest = jnp.min(lines[rows][:, None, :] + ((places[:, None] - places[None]) ** 2)[None], axis=2)
+            return lines.at[rows].set(nearest)
+
+        at_once = max(1, min(batch_size(_LINES_AT_ONCE), 2**24 // size**2))
+        lines = for_each(wanted.ravel(), at_once, spread, moved.reshape(-1, size))
+        squares = jnp.moveaxis(lines.reshape(moved.shape), -1, axis)
+    return squares
+
+
+def _ranked(values: Array, rank: Array) -> Array:
+    """`sort(values)[rank]` for values of at least 0, found bit by bit, which is much faster than a sort."""
+    bits = lax.bitcast_convert_type(values, jnp.int32)
+
+    def refine(step: Array, found: Array) -> Array:
+        trial = found | (jnp.int32(1 << 30) >> step.astype(jnp.int32))
+        return jnp.where(jnp.sum(bits < trial) <= rank, trial, found)
+
+    return lax.bitcast_convert_type(lax.fori_loop(0, 31, refine, jnp.int32(0)), jnp.float32)
 
 
 def _overlaps(predicted: ArrayLike, true: ArrayLike, num_labels: int) -> tuple[Array, Array]:

@@ -1,15 +1,16 @@
 import jax
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
 
 from mrfjax import metrics
 
 
 def test_scores_match_their_definitions_under_vmap():
     predicted, true = np.random.default_rng(0).integers(0, 3, (2, 4, 9, 7)).astype(np.uint8)
-    dice, jaccard = (
-        jax.vmap(lambda p, t, f=f: f(p, t, 3))(predicted, true) for f in (metrics.dice, metrics.jaccard)
-    )
+    dice, jaccard = (jax.vmap(lambda p, t, f=f: f(p, t, 3))(predicted, true) for f in (metrics.dice, metrics.jaccard))
     for index, label in np.ndindex(4, 3):
         ours, theirs = predicted[index] == label, true[index] == label
         assert dice[index, label] == pytest.approx(2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()))
@@ -30,3 +31,24 @@ def test_absent_labels_are_nan_and_labels_out_of_range_count_for_none():
 def test_shapes_never_broadcast():
     with pytest.raises(ValueError, match=r"\(3, 1\).*\(3,\)"):
         metrics.error_rate(np.zeros((3, 1)), np.zeros(3))
+
+
+@pytest.mark.parametrize(("shape", "spacing"), [((13, 17), (1, 1)), ((6, 9, 7), (2.5, 0.7, 1))])
+@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@given(seed=st.integers(0, 2**32), shares=st.tuples(*[st.sampled_from([0.001, 0.1, 0.6, 1])] * 2))
+def test_surface_distances_match_scipys_distance_transform(shape, spacing, seed, shares):
+    fields = ndimage.gaussian_filter(np.random.default_rng(seed).random((2, *shape)), 1, axes=range(1, len(shape) + 1))
+    masks = [field <= np.quantile(field, share) for field, share in zip(fields, shares, strict=True)]
+    surfaces = [mask & ~ndimage.binary_erosion(mask) for mask in masks]
+    distances = np.concatenate([ndimage.distance_transform_edt(~a, spacing)[b] for a, b in (surfaces, surfaces[::-1])])
+    expected = np.percentile(distances, 95), distances.mean()
+    np.testing.assert_allclose(metrics.surface_distances(*masks, spacing), expected, rtol=1e-4, atol=1e-6)
+
+
+def test_a_slice_has_the_same_surface_in_a_volume_and_an_empty_mask_has_none():
+    masks = np.zeros((2, 13, 17), bool)
+    masks[0, 2:9, 3:12], masks[1, 4:9, 3:15] = True, True
+    assert metrics.surface_distances(*masks[:, :, None], (1, 5, 1)) == metrics.surface_distances(*masks)
+    assert np.isnan(metrics.surface_distances(masks[0], 0 * masks[1])).all()
+    with pytest.raises(ValueError, match="each of 2 axes"):
+        metrics.surface_distances(*masks, (1, 1, 1))

@@ -25,3 +25,18 @@ def mean_jaccard(predicted: np.ndarray, true: np.ndarray) -> str:
     """The mean over images, and over all labels but 0."""
     scores = [metrics.jaccard(*pair, int(true.max()) + 1)[1:] for pair in zip(predicted, true, strict=True)]
     return f"{np.nanmean(scores):.4f}"
+
+
+def scores(predicted: np.ndarray, true: np.ndarray) -> dict[str, float | str]:
+    """The error, and means over images and over all labels but 0. Distances are in pixels."""
+    distances = [
+        metrics.surface_distances(ours == label, theirs == label)
+        for ours, theirs in zip(predicted, true, strict=True)
+        for label in range(1, int(true.max()) + 1)
+    ]
+    hausdorff, mean = np.nanmean(distances, axis=0).tolist()
+    overlap: dict[str, float | str] = {
+        "error, %": error_percent(predicted, true),
+        "Jaccard": mean_jaccard(predicted, true),
+    }
+    return overlap | {"Hausdorff 95%": hausdorff, "mean surface distance": mean}

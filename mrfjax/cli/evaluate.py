@@ -22,22 +22,21 @@ class _Scores:
     error: float
     num_foreground: int
     foreground_error: float
-    overlaps: dict[int, tuple[float, float]]
-    """Dice and Jaccard, for each label that either map holds."""
+    by_label: dict[int, tuple[float, ...]]
+    """Dice, Jaccard and the two surface distances, for each label that either map holds."""
 
 
 def evaluate(
-    predicted: Annotated[
-        Path, typer.Argument(metavar="PREDICTED", help="A label file, or a folder of them.")
-    ],
+    predicted: Annotated[Path, typer.Argument(metavar="PREDICTED", help="A label file, or a folder of them.")],
     true: Annotated[Path, typer.Argument(metavar="TRUE", help="The same, with matching names in a folder.")],
     report: Annotated[
         Path | None, typer.Option("--csv", metavar="FILE", help="Also write a row for each file and label.")
     ] = None,
 ) -> None:
-    """Score labels against the true ones: error, Dice and Jaccard.
+    """Score labels against the true ones: error, Dice, Jaccard, and Hausdorff (95%) and mean surface distance.
 
-    Errors are pooled over all voxels. Dice and Jaccard are means over the files in which a label occurs.
+    Errors are pooled over all voxels. Dice and Jaccard are means over the files in which either map has a label,
+    and the distances, in mm or else in pixels, over those in which both have.
     """
     from mrfjax.cli import batch, paths
 
@@ -66,9 +65,8 @@ def _score(predicted_path: Path, true_path: Path) -> _Scores:
 
     labels = np.union1d(np.unique(guess.values), np.unique(truth.values)).astype(np.int64)
     predicted, true = (np.searchsorted(labels, image.values).astype(np.int32) for image in (guess, truth))
-    dice, jaccard = (
-        score(predicted, true, len(labels)).tolist() for score in (metrics.dice, metrics.jaccard)
-    )
+    dice, jaccard = (score(predicted, true, len(labels)).tolist() for score in (metrics.dice, metrics.jaccard))
+    distances = [metrics.surface_distances(predicted == k, true == k, truth.spacing) for k in range(len(labels))]
     foreground = truth.values != 0
     return _Scores(
         name=predicted_path.name,
@@ -76,7 +74,7 @@ def _score(predicted_path: Path, true_path: Path) -> _Scores:
         error=float(metrics.error_rate(predicted, true)),
         num_foreground=int(foreground.sum()),
         foreground_error=float(metrics.error_rate(predicted, true, foreground)),
-        overlaps=dict(zip(labels.tolist(), zip(dice, jaccard, strict=True), strict=True)),
+        by_label={label: (dice[k], jaccard[k], *map(float, distances[k])) for k, label in enumerate(labels.tolist())},
     )
 
 
@@ -89,11 +87,15 @@ def _print_summary(scores: Sequence[_Scores]) -> None:
         error = statistics.fmean([score.foreground_error for score in filled], voxels)
         typer.echo(f"error {error:.2%} of the {sum(voxels):,} voxels whose true label is not 0")
 
-    typer.echo(f"{'label':>7} {'Dice':>7} {'Jaccard':>7}")
-    for label in sorted({label for score in scores for label in score.overlaps}):
-        overlaps = [score.overlaps[label] for score in scores if label in score.overlaps]
-        dice, jaccard = map(statistics.fmean, zip(*overlaps, strict=True))
-        typer.echo(f"{label:>7} {dice:>7.4f} {jaccard:>7.4f}")
+    typer.echo(f"{'label':>7} {'Dice':>7} {'Jaccard':>7} {'Hausdorff95':>12} {'mean surface':>13}")
+    for label in sorted({label for score in scores for label in score.by_label}):
+        rows = [score.by_label[label] for score in scores if label in score.by_label]
+        dice, jaccard = map(statistics.fmean, zip(*(row[:2] for row in rows), strict=True))
+        measured = [row[2:] for row in rows if not math.isnan(row[2])]
+        hausdorff, mean = [f"{statistics.fmean(column):.4g}" for column in zip(*measured, strict=True)] or "--"
+        missed = len(rows) - len(measured)
+        note = f"  (in only one map of {missed} pair{'s' * (missed != 1)})" if missed else ""
+        typer.echo(f"{label:>7} {dice:>7.4f} {jaccard:>7.4f} {hausdorff:>12} {mean:>13}{note}")
 
 
 def _write_report(path: Path, scores: Sequence[_Scores]) -> None:
@@ -106,10 +108,12 @@ def _write_report(path: Path, scores: Sequence[_Scores]) -> None:
         temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(["file", "label", "dice", "jaccard", "error", "foreground_error"])
+        writer.writerow(
+            ["file", "label", "dice", "jaccard", "hausdorff95", "mean_surface", "error", "foreground_error"]
+        )
         for score in scores:
             # A spreadsheet would run such a name as a formula.
             name = f"'{score.name}" if score.name.startswith(_FORMULA_STARTS) else score.name
-            for label, overlaps in score.overlaps.items():
-                numbers = (*overlaps, score.error, score.foreground_error)
+            for label, own in score.by_label.items():
+                numbers = (*own, score.error, score.foreground_error)
                 writer.writerow([name, label, *("" if math.isnan(n) else f"{n:.6g}" for n in numbers)])

@@ -66,7 +66,8 @@ class WideContext(Part):
     Attributes:
         scales: the scales of the rings, in the pixels of each round's grid.
         strides: how many times coarser than the image each stage's grid is, starting with the stage that has
-            no context. By default they halve from a grid of about 32 pixels across, down to 1.
+            no context. By default they halve from a grid of about 32 pixels across, or from the coarsest
+            that the labelled pixels could fill, down to 1.
         min_doubt: a pixel is looked at again only if the other classes together have this much probability.
     """
 
@@ -82,9 +83,11 @@ class WideContext(Part):
             for stride in self.strides:
                 check_range("a stride", stride, 1, 4096, whole=True)
 
-    def strides_for(self, size: float) -> tuple[int, ...]:
+    def strides_for(self, size: float, ndim: int, num_labelled: int) -> tuple[int, ...]:
         """The strides for images that are `size` pixels across."""
-        halvings = max(0, round(math.log2(size / _COARSEST_SIZE)))
+        # With too few labels to fill its grid, a coarse stage learns them by heart, and later ones trust it.
+        most = math.floor(math.log2(num_labelled ** (1 / ndim) / _COARSEST_SIZE))
+        halvings = max(0, min(most, round(math.log2(size / _COARSEST_SIZE))))
         return self.strides or (*(2**level for level in range(halvings, -1, -1)), 1)
 
     def __call__(self, view: View, probabilities: Maps) -> Reader:

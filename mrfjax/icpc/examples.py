@@ -84,10 +84,10 @@ class Examples:
             raise ValueError("every training pixel is unlabelled, NaN or infinite; expected some to learn from")
         return summaries
 
-    def spacings(self, spacing: ArrayLike | Sequence[Sequence[float]] | None, ndim: int) -> list[Spacing]:
+    def spacings(self, spacing: Sequence[float] | Sequence[Sequence[float]] | None, ndim: int) -> list[Spacing]:
         """A spacing for each example, from one for all or one for each."""
         given: Any = (1.0,) * ndim if spacing is None else spacing
-        if not isinstance(given, Sized) or not any(isinstance(item, Sized) for item in given):
+        if not np.iterable(given) or not any(isinstance(item, Sized) for item in given):
             given = [given] * len(self.images)
         if len(given) != len(self.images):
             raise ValueError(f"got {len(given)} spacings for {len(self.images)} images; expected one, or one each")

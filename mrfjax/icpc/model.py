@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from mrfjax.icpc.classifiers.base import Rule
 from mrfjax.icpc.context import WideContext
-from mrfjax.icpc.parts import Part, floats, single
+from mrfjax.icpc.parts import Fitted, Part, floats, single
 from mrfjax.icpc.recipe import Recipe
 from mrfjax.icpc.reductions import Projection
 
@@ -44,8 +44,8 @@ class Model(Part):
     channel_axis: int | None = eqx.field(static=True)
     normalised: bool = eqx.field(static=True)
     """Whether each image gets zero mean and unit variance. If not, `origin` and `unit` apply."""
-    origin: Float[Array, " channels"] = eqx.field(converter=single)
-    unit: Float[Array, " channels"] = eqx.field(converter=single)
+    origin: Float[Fitted, " channels"] = eqx.field(converter=single)
+    unit: Float[Fitted, " channels"] = eqx.field(converter=single)
     strides: tuple[int, ...] = eqx.field(static=True)
     stages: tuple[Stage, ...]
     """C, which sees the features x_i, and then each C+, which sees (c_i, x_i)."""

@@ -1,5 +1,6 @@
 """A stage's training vectors, and their first two moments."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ class Samples(NamedTuple):
     vectors: Float[np.ndarray, "samples features"]
     classes: Int[np.ndarray, " samples"]
     num_classes: int
+    num_distinct: float = math.inf
+    """How many labelled pixels the samples come from, if augmentation may have repeated them."""
 
 
 class Moments(NamedTuple):
@@ -32,7 +35,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, samples: Samples) -> "Moments":
-        vectors, classes, num_classes = samples
+        vectors, classes, num_classes, _ = samples
         counts = np.bincount(classes, minlength=num_classes)
         sums = np.zeros((num_classes, vectors.shape[1]))
         products = np.zeros((vectors.shape[1],) * 2)

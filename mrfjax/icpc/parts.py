@@ -8,6 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
+Fitted = Array | np.ndarray
+"""Numbers that training found. `single` converts them."""
+
 
 class Part(eqx.Module):
     """An immutable pytree that a model file can hold, under its class's name and its fields' names.

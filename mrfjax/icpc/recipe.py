@@ -1,9 +1,10 @@
 """The choices that the paper's general algorithm leaves open."""
 
-from collections.abc import Callable, Iterable
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
 
 import equinox as eqx
-from jaxtyping import Array
 
 from mrfjax.icpc.augmentation import Augmentation
 from mrfjax.icpc.classifiers.base import Classifier
@@ -15,7 +16,7 @@ from mrfjax.icpc.parts import Part, check_range
 from mrfjax.icpc.reductions import Reduction, Whitening
 
 
-def _features(features: Iterable[Feature | Callable[[Array], Array]]) -> tuple[Feature, ...]:
+def _features(features: Any) -> tuple[Feature, ...]:
     listed = features if isinstance(features, Iterable) else [features]
     return tuple(Function(f) if callable(f) and not isinstance(f, Part | type) else f for f in listed)
 
@@ -45,19 +46,20 @@ class Recipe(Part):
     def __check_init__(self) -> None:
         check_range("the number of features", len(self.features), 1)
         check_range("max_samples", self.max_samples, 1, whole=True)
-        for name, part, kind, example in (
+        expected: tuple[tuple[str, Any, Any, str], ...] = (
             *(("a feature", feature, Feature, "Neighbourhood()") for feature in self.features),
             ("context", self.context, Context, "LabelContext()"),
             ("classifier", self.classifier, Classifier, "MLP() or ScikitLearn(estimator)"),
             ("reduction", self.reduction, Reduction | None, "Whitening() or None"),
             ("augmentation", self.augmentation, Augmentation | None, "Augmentation() or None"),
-        ):
+        )
+        for name, part, kind, example in expected:
             if not isinstance(part, kind):
                 raise ValueError(f"{name} is {part!r}; expected an object such as icpc.{example}")
 
-    def replace(self, **changes: object) -> "Recipe":
+    def replace(self, **changes: Any) -> "Recipe":
         """This recipe with some of its attributes changed."""
-        return Recipe(**(vars(self) | changes))
+        return dataclasses.replace(self, **changes)
 
 
 def paper(

@@ -8,14 +8,14 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.icpc.moments import Moments
-from mrfjax.icpc.parts import Part, check_range, single
+from mrfjax.icpc.parts import Fitted, Part, check_range, single
 
 
 class Projection(Part):
     """`(vectors - mean) @ matrix`, in full precision whatever the device's default."""
 
-    mean: Float[Array, " features"] = eqx.field(converter=single)
-    matrix: Float[Array, "features axes"] = eqx.field(converter=single)
+    mean: Float[Fitted, " features"] = eqx.field(converter=single)
+    matrix: Float[Fitted, "features axes"] = eqx.field(converter=single)
 
     def __call__(self, vectors: Float[ArrayLike, "pixels features"]) -> Float[Array, "pixels axes"]:
         return jnp.matmul(vectors - self.mean[None], self.matrix, precision="highest")

@@ -36,27 +36,34 @@ class Lesson(NamedTuple):
     """Its part of the budget."""
 
 
-def draw(model: Model, lessons: Iterable[Lesson], num_labelled: int, random: np.random.Generator) -> Samples:
+def draw(
+    model: Model, lessons: Iterable[Lesson], num_labelled: int, copies: int, random: np.random.Generator
+) -> Samples:
     """Samples for the stage that follows those of `model`, in random order.
 
     If the budget allows, these are all the `num_labelled` pixels of the lessons that the stage would classify.
+    The lessons hold `copies` of each training image.
     """
     width = num_values(model, with_context=bool(model.stages))
     budget = min(model.recipe.max_samples, MAX_BYTES // (4 * width), num_labelled)
     vectors, classes = np.empty((budget, width), np.float32), np.empty(budget, np.int32)
-    count, due = 0, 0.0
+    count, due, num_eligible = 0, 0.0, 0
     for lesson in lessons:
         due += lesson.share * budget
         if (quota := min(budget, round(due)) - count) <= 0:
             continue
         setting = Setting.of(model, len(model.stages), lesson.scene, _estimate(model, lesson))
-        pixels, found = _choose(model.recipe, setting, lesson.classes, quota, random)
+        pixels, found = _eligible(model.recipe, setting, lesson.classes)
+        num_eligible += len(pixels)
+        if len(pixels) > quota:
+            chosen = _choose(found, quota, random)
+            pixels, found = pixels[chosen], found[chosen]
         if len(pixels):
             rows = slice(count, count + len(pixels))
             vectors[rows], classes[rows] = _read(model.recipe, setting, pixels, quota, width), found
             count += len(pixels)
     order = random.permutation(count)
-    return Samples(vectors.take(order, axis=0), classes[order], len(model.label_values))
+    return Samples(vectors.take(order, axis=0), classes[order], len(model.label_values), num_eligible / copies)
 
 
 def num_values(model: Model, *, with_context: bool) -> int:
@@ -85,10 +92,8 @@ def _estimate(model: Model, lesson: Lesson) -> Estimate | None:
     return Estimate(jnp.asarray(np.where(there, certain, np.float32(np.nan))), (1.0,) * model.ndim)
 
 
-def _choose(
-    recipe: Recipe, setting: Setting, classes: np.ndarray, quota: int, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `quota` labelled pixels, as flat indices on the stage's grid, and their classes.
+def _eligible(recipe: Recipe, setting: Setting, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The labelled pixels that the stage would classify, as flat indices on the stage's grid, and their classes.
 
     On a coarse grid, one pixel can so be drawn with several classes, each as often as it occurs there.
     """
@@ -100,15 +105,16 @@ def _choose(
     pixels = np.ravel_multi_index(np.ix_(*along), open_.shape).take(labelled)
     if (kept := open_.take(pixels)).any():
         labelled, pixels = labelled[kept], pixels[kept]
-    found = classes.take(labelled)
-    if len(found) <= quota:
-        return pixels, found
+    return pixels, classes.take(labelled)
+
+
+def _choose(found: np.ndarray, quota: int, random: np.random.Generator) -> np.ndarray:
+    """`quota` indices into the classes `found`. If it is too small for all classes, the rarest come first."""
     counts = np.bincount(found)
     reserved = np.minimum(counts, math.ceil(quota * _RESERVED_SHARE / np.count_nonzero(counts)))
     sizes = reserved + random.multivariate_hypergeometric(counts - reserved, max(0, quota - reserved.sum()))
     rows = [random.choice(np.flatnonzero(found == k), sizes[k], replace=False) for k in np.argsort(counts)]
-    chosen = np.concatenate(rows)[:quota]
-    return pixels[chosen], found[chosen]
+    return np.concatenate(rows)[:quota]
 
 
 def _read(recipe: Recipe, setting: Setting, pixels: np.ndarray, quota: int, width: int) -> np.ndarray:

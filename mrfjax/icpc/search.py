@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
@@ -172,8 +173,10 @@ def _least(distances: Array, k: int) -> tuple[Array, Array]:
         negated, places = lax.top_k(-distances, k)
         return -negated, places
     least = distances.min(axis=1, keepdims=True)
-    order = lax.broadcasted_iota(jnp.float32, distances.shape, 1)
-    return least, apart(jnp.where, distances > least, jnp.inf, order).min(axis=1, keepdims=True).astype(jnp.int32)
+    order = np.arange(distances.shape[1], dtype=np.float32)[None]
+    return least, apart(lambda row, low: jnp.where(row > low, jnp.inf, order), distances, least).min(
+        axis=1, keepdims=True
+    ).astype(jnp.int32)
 
 
 def _to_points(points: Array, leaves: Array, queries: Array) -> Float[Array, "pairs WIDTH"]:

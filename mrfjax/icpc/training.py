@@ -16,7 +16,7 @@ from mrfjax.icpc.examples import Examples, Summary, grey_scale, label_values, va
 from mrfjax.icpc.filters import zoomed
 from mrfjax.icpc.model import Model, Spacing, Stage
 from mrfjax.icpc.moments import ROWS_AT_ONCE, Moments, Samples
-from mrfjax.icpc.parts import generator
+from mrfjax.icpc.parts import floats, generator
 from mrfjax.icpc.recipe import Recipe, default
 from mrfjax.icpc.sampling import Lesson, draw
 from mrfjax.icpc.storage import flatten
@@ -79,7 +79,9 @@ def fit(
         draw_key, classifier_key = jax.random.split(stage_key)
         random = generator(draw_key)
         lessons = reported(course.lessons(model, index, random) for index in random.permutation(list(summaries)))
-        stage = _fit_stage(recipe, draw(model, lessons, course.num_labelled(model), random), classifier_key)
+        stage = _fit_stage(
+            recipe, draw(model, lessons, course.num_labelled(model), course.copies(model), random), classifier_key
+        )
         report(steps_per_stage)
         model = dataclasses.replace(model, stages=(*model.stages, stage))
     return model
@@ -113,25 +115,28 @@ class _Course:
         summaries = list(self.summaries.values())
         spacing = np.quantile([self.spacings[index] for index in self.summaries], 0.5, axis=0, method="lower")
         sizes = [max(np.multiply(s.shape, self.spacings[index])) for index, s in self.summaries.items()]
-        wide = isinstance(recipe.context, WideContext)
+        strides: tuple[int, ...] = (1, 1)
+        if isinstance(recipe.context, WideContext):
+            num_labelled = sum(summary.num_labelled for summary in summaries)
+            strides = recipe.context.strides_for(np.median(sizes) / min(spacing), len(spacing), num_labelled)
         normalised = recipe.normalise
         if normalised is None:
             normalised = variation(summaries, True) < variation(summaries, False)
         return Model(
             recipe,
             jax.device_put(label_values(summaries)),
-            spacing,
+            floats(spacing),
             calibrated,
             self.examples.channel_axis,
             normalised,
             *grey_scale(summaries),
-            strides=recipe.context.strides_for(np.median(sizes) / min(spacing)) if wide else (1, 1),
+            strides=strides,
             stages=(),
         )
 
     def num_labelled(self, model: Model) -> int:
         """About how many labelled pixels the lessons of a stage hold; exactly, if they are the examples."""
-        return self._copies(model) * sum(self._labelled(model, index) for index in self.summaries)
+        return self.copies(model) * sum(self._labelled(model, index) for index in self.summaries)
 
     def lessons(self, model: Model, index: int, random: np.random.Generator) -> Iterator[Lesson]:
         """One example on the model's grid, or its copies."""
@@ -139,7 +144,7 @@ class _Course:
         classes = np.where(labelled, np.searchsorted(np.asarray(model.label_values), labels), OUTSIDE).astype(np.int16)
         grey, zooms, shape = np.asarray(model.grey(image)), model.zooms(self.spacings[index]), self._shape(model, index)
         if set(zooms) != {1}:
-            grey = np.asarray(Estimate(grey, (1.0,) * model.ndim).on_grid(shape, zooms))
+            grey = np.asarray(Estimate(jax.device_put(grey), (1.0,) * model.ndim).on_grid(shape, zooms))
             along = (((np.arange(n) + 0.5) / zoom).astype(np.intp) for n, zoom in zip(shape, zooms, strict=True))
             classes = classes.take(np.ravel_multi_index(np.ix_(*along), classes.shape, mode="clip"))
         spacing = model.spacing if isinstance(model.recipe.context, WideContext) else self.spacings[index]
@@ -147,7 +152,7 @@ class _Course:
         share = self._labelled(model, index) / self.num_labelled(model)
         differences = min(_MAX_VARIATION, variation(list(self.summaries.values()), model.normalised))
         augment = model.recipe.augmentation
-        for _ in range(self._copies(model)):
+        for _ in range(self.copies(model)):
             copy, known = (grey, classes) if augment is None else augment(grey, classes, spacing, differences, random)
             scene = Scene(jax.device_put(np.pad(copy, [(0, 0), *padding], constant_values=np.nan)), spacing, shape)
             yield Lesson(scene, np.pad(known, padding, constant_values=OUTSIDE), share)
@@ -158,7 +163,7 @@ class _Course:
     def _labelled(self, model: Model, index: int) -> int:
         return math.ceil(self.summaries[index].num_labelled * math.prod(model.zooms(self.spacings[index])))
 
-    def _copies(self, model: Model) -> int:
+    def copies(self, model: Model) -> int:
         if model.recipe.augmentation is None:
             return 1
         pixels = sum(math.prod(self._shape(model, index)) for index in self.summaries)

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.io.scans import save_nifti
+
 
 def test_two_files_are_scored(mrfjax, save):
     save("guess.png", [[0, 255, 255, 255]])
@@ -10,9 +12,9 @@ def test_two_files_are_scored(mrfjax, save):
     assert mrfjax("evaluate guess.png true.png").stdout.split("\n") == [
         "error 25.00% of 4 voxels in 1 file",
         "error 0.00% of the 2 voxels whose true label is not 0",
-        "  label    Dice Jaccard",
-        "      0  0.6667  0.5000",
-        "    255  0.8000  0.6667",
+        "  label    Dice Jaccard  Hausdorff95  mean surface",
+        "      0  0.6667  0.5000          0.9        0.3333",
+        "    255  0.8000  0.6667            1           0.5",
         "",
     ]
 
@@ -26,9 +28,17 @@ def test_folders_pool_errors_and_average_overlaps(mrfjax, save):
     assert "error 5.00% of 20 voxels in 2 files" in result.stdout and "spare.png" in result.stderr
     assert "0  0.8333  0.7500" in result.stdout and "1  0.8000  0.6667" in result.stdout
     assert list(csv.reader(Path("scores.csv").read_text().splitlines()))[2:] == [
-        ["'=1+1.png", "1", "0.8", "0.666667", "0.25", "0"],
-        ["b.png", "0", "1", "1", "0", ""],
+        ["'=1+1.png", "1", "0.8", "0.666667", "1", "0.5", "0.25", "0"],
+        ["b.png", "0", "1", "1", "0", "0", "0", ""],
     ]
+
+
+def test_distances_are_in_millimetres_and_a_missed_label_is_noted(mrfjax):
+    for name, values in {"guess.nii": [1, 0, 0, 0], "true.nii": [0, 0, 1, 2]}.items():
+        save_nifti(name, np.uint8(values).reshape(1, 4, 1), np.diag([1, 2.5, 1, 1]))
+    *_, moved, missed = mrfjax("evaluate guess.nii true.nii").stdout.splitlines()
+    assert moved.split() == ["1", "0.0000", "0.0000", "5", "5"]
+    assert missed.split()[3:5] == ["-", "-"] and "in only one map of 1 pair" in missed
 
 
 def test_a_bad_pair_is_named_and_leaves_no_report(mrfjax, save):

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
-from mrfjax.icpc.parts import single
+from mrfjax.icpc.parts import Fitted, single
 from mrfjax.icpc.reductions import Projection
 
 
@@ -15,7 +15,7 @@ class Hyperplanes(Rule):
     """A softmax over linear scores."""
 
     scores: Projection
-    bias: Float[Array, " classes"] = eqx.field(converter=single)
+    bias: Float[Fitted, " classes"] = eqx.field(converter=single)
 
     def __call__(self, vectors: Array, wanted: Array) -> Array:
         return jax.nn.softmax(self.scores(vectors) + self.bias[None])

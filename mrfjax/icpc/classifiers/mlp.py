@@ -13,21 +13,23 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
-from mrfjax.icpc.parts import check_range, generator, single
+from mrfjax.icpc.parts import Fitted, check_range, generator, single
 
 Layers = tuple[tuple[Float[Array, "inputs outputs"], Float[Array, " outputs"]], ...]
 
 _STEPS_PER_CALL = 32
-_MIN_STEPS = 256
+_MIN_STEPS = 1024
+_MAX_PENALTY = 0.01
 _ROWS_FOR_MOMENTS = 1 << 15
 _WARM_UP = 0.05
 _RIDGE = 0.1
+_OPTIMISER = optax.adamw(1.0, b2=0.99, weight_decay=0.1)
 
 
 class Network(Rule):
     """Weights and biases, with a ReLU between layers and a softmax after the last."""
 
-    mean: Float[Array, " features"] = eqx.field(converter=single)
+    mean: Float[Fitted, " features"] = eqx.field(converter=single)
     layers: Layers
 
     def __call__(self, vectors: Array, wanted: Array) -> Array:
@@ -39,7 +41,9 @@ class MLP(Classifier):
 
     Attributes:
         hidden: the widths of the hidden layers.
-        epochs: how often each sample is seen, unless that takes more than `max_steps` batches.
+        epochs: how often each sample is seen, within 1,024 to `max_steps` batches.
+        sparsity: the weight, against the summed loss, of a penalty that drops whole features (a group lasso)
+            and keeps the later layers small. It decides how well a few scribbles generalise.
     """
 
     hidden: tuple[int, ...] = eqx.field(static=True, converter=tuple, default=(128, 64))
@@ -47,7 +51,7 @@ class MLP(Classifier):
     max_steps: int = eqx.field(static=True, default=4000)
     batch_size: int = eqx.field(static=True, default=512)
     learning_rate: float = eqx.field(static=True, converter=float, default=4e-3)
-    weight_decay: float = eqx.field(static=True, converter=float, default=0.1)
+    sparsity: float = eqx.field(static=True, converter=float, default=40.0)
 
     def __check_init__(self) -> None:
         for width in self.hidden:
@@ -56,10 +60,10 @@ class MLP(Classifier):
         check_range("max_steps", self.max_steps, 1, whole=True)
         check_range("batch_size", self.batch_size, 1, whole=True)
         check_range("learning_rate", self.learning_rate, 1e-9, 1)
-        check_range("weight_decay", self.weight_decay, 0, 1 / self.learning_rate)
+        check_range("sparsity", self.sparsity, 0)
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> Network:
-        vectors, classes, num_classes = samples
+        vectors, classes, num_classes, num_distinct = samples
         random = generator(key)
         moments = Moments.of(Samples(vectors[:_ROWS_FOR_MOMENTS], classes[:_ROWS_FOR_MOMENTS], num_classes))
         # Neighbouring features are strongly correlated, and gradient descent is much faster without that.
@@ -75,7 +79,9 @@ class MLP(Classifier):
             (single(random.normal(0, fan_in**-0.5, (fan_in, fan_out))), single(np.zeros(fan_out)))
             for fan_in, fan_out in itertools.pairwise((inputs.shape[1], *self.hidden, num_classes))
         )
-        state = _optimiser(self.weight_decay).init(layers)
+        state = _OPTIMISER.init(layers)
+        strength = min(_MAX_PENALTY, self.sparsity / min(num_distinct, len(vectors)))
+        penalty = single(strength), single(sphere * np.sqrt(np.diag(moments.total).clip(0))[:, None])
         steps = min(self.max_steps, max(_MIN_STEPS, self.epochs * len(inputs) / self.batch_size))
         done = np.linspace(0, 1, math.ceil(steps / _STEPS_PER_CALL) * _STEPS_PER_CALL + 2)[1:-1]
         schedule = self.learning_rate * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
@@ -83,7 +89,7 @@ class MLP(Classifier):
             batches = random.integers(len(inputs), size=(_STEPS_PER_CALL, self.batch_size))
             data = rates, inputs.take(batches, axis=0), classes[batches]
             # Waiting here, and no sooner, draws the next batches while the last are still being learned.
-            layers, state = _learn(jax.block_until_ready(layers), state, self.weight_decay, data)
+            layers, state = _learn(jax.block_until_ready(layers), state, penalty, data)
         (weights, bias), *later = layers
         return Network(mean, ((single(sphere @ np.asarray(weights)), bias), *later))
 
@@ -94,21 +100,22 @@ def _logits(layers: Layers, values: Array) -> Array:
     return values
 
 
-def _optimiser(weight_decay: float | Array) -> optax.GradientTransformation:
-    return optax.adamw(1.0, b2=0.99, weight_decay=weight_decay)
-
-
 @jax.jit
 def _learn(
-    layers: Layers, state: optax.OptState, weight_decay: Array, data: tuple[Array, Array, Array]
+    layers: Layers, state: optax.OptState, penalty: tuple[Array, Array], data: tuple[Array, Array, Array]
 ) -> tuple[Layers, optax.OptState]:
+    strength, to_features = penalty
+
     def loss(layers: Layers, inputs: Array, classes: Array) -> Array:
         logits = _logits(layers, inputs).T
-        return optax.softmax_cross_entropy(logits, jax.nn.one_hot(classes, len(logits), axis=0), axis=0).mean()
+        misfit = optax.softmax_cross_entropy(logits, jax.nn.one_hot(classes, len(logits), axis=0), axis=0).mean()
+        first, *later = (weights for weights, _ in layers)
+        by_feature = jnp.sqrt(jnp.sum((to_features @ first) ** 2, axis=1) + 1e-8)
+        return misfit + strength * (by_feature.sum() + sum(jnp.sum(weights**2) for weights in later) / 2)
 
     def step(carry: tuple[Layers, optax.OptState], batch: tuple[Array, Array, Array]) -> tuple[tuple, None]:
         (layers, state), (rate, inputs, classes) = carry, batch
-        updates, state = _optimiser(weight_decay).update(jax.grad(loss)(layers, inputs, classes), state, layers)
+        updates, state = _OPTIMISER.update(jax.grad(loss)(layers, inputs, classes), state, layers)
         return (optax.apply_updates(layers, optax.tree.scale(rate, updates)), state), None
 
     return lax.scan(step, (layers, state), data)[0]

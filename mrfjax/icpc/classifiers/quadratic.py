@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
-from mrfjax.icpc.parts import check_range, single
+from mrfjax.icpc.parts import Fitted, check_range, single
 from mrfjax.icpc.reductions import Projection
 
 
@@ -16,7 +16,7 @@ class Gaussians(Rule):
     """For each class, the map that makes it a unit Gaussian, and its log prior less its log volume."""
 
     spheres: tuple[Projection, ...]
-    bias: Float[Array, " classes"] = eqx.field(converter=single)
+    bias: Float[Fitted, " classes"] = eqx.field(converter=single)
 
     def __call__(self, vectors: Array, wanted: Array) -> Array:
         squares = jnp.stack([jnp.sum(sphere(vectors) ** 2, axis=1) for sphere in self.spheres], axis=1)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
-from mrfjax.icpc.parts import check_range, single
+from mrfjax.icpc.parts import Fitted, check_range, single
 from mrfjax.icpc.reductions import Projection
 
 _MAX_NEWTON_STEPS = 30
@@ -20,9 +20,9 @@ class KernelExpansion(Rule):
     """A softmax over weighted sums of Gaussians, one on each landmark."""
 
     scaling: Projection
-    landmarks: Float[Array, "landmarks features"] = eqx.field(converter=single)
-    weights: Float[Array, "landmarks classes"] = eqx.field(converter=single)
-    bias: Float[Array, " classes"] = eqx.field(converter=single)
+    landmarks: Float[Fitted, "landmarks features"] = eqx.field(converter=single)
+    weights: Float[Fitted, "landmarks classes"] = eqx.field(converter=single)
+    bias: Float[Fitted, " classes"] = eqx.field(converter=single)
 
     def __call__(self, vectors: Array, wanted: Array) -> Array:
         kernel = _kernel(self.scaling(vectors), self.landmarks)

@@ -1,0 +1,116 @@
+import json
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from mrfjax import icpc
+from mrfjax.io import FileError, models
+from mrfjax.io.models import load_model, save_model
+from tests.icpc import plain
+
+KEY = jax.random.key(0)
+KEPT = Path(__file__).with_name("models")
+IMAGES, LABELS = plain.scenes(3)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return icpc.fit(IMAGES, 10 * LABELS, icpc.paper(classifier=icpc.Fisher()), key=KEY, spacing=(1, 0.3))
+
+
+@pytest.fixture
+def saved(model, tmp_path):
+    save_model(model, tmp_path / "a.model")
+    return tmp_path / "a.model"
+
+
+def rewrite(path, change):
+    """Change the header, and give the file a checksum that fits it."""
+    with safe_open(path, "numpy") as file:
+        header, arrays = file.metadata(), load_file(path)
+    change(header)
+    save_file(arrays, path, header | {"crc32": models._checksum(header["model"], arrays)})
+
+
+@pytest.mark.parametrize("name", ["paper", "default"])
+def test_models_of_version_1_always_predict_the_same_labels(name):
+    """These files were written once, from generated images. Never write them again."""
+    case = json.loads((KEPT / "version-1.json").read_text())
+    result = icpc.predict(load_model(KEPT / f"version-1-{name}.model"), case["image"], **case[name]["options"])
+    assert ["".join(map(str, row)) for row in result.labels.tolist()] == case[name]["labels"]
+
+
+def test_a_loaded_model_is_the_saved_one(model, saved):
+    loaded = load_model(str(saved))
+    assert eqx.tree_equal(loaded, model) and loaded.spacing == (1, 0.3)
+    np.testing.assert_array_equal(*(icpc.predict(one, IMAGES[0], key=KEY).labels for one in (loaded, model)))
+    saved.with_name("plain").touch()
+    assert saved.stat().st_mode == saved.with_name("plain").stat().st_mode
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"classifier": icpc.Quadratic(), "reduction": icpc.PCA(3)},
+        {"classifier": icpc.SVM(landmarks=8), "reduction": icpc.LDA()},
+    ],
+)
+def test_the_other_parts_survive_too(changes, tmp_path):
+    model = icpc.fit(IMAGES, LABELS, icpc.paper().replace(**changes), key=KEY)
+    save_model(model, tmp_path / "model")
+    assert eqx.tree_equal(load_model(tmp_path / "model"), model)
+
+
+def test_a_function_is_refused_before_training_and_when_saving(model, saved):
+    recipe = model.recipe.replace(features=[jax.numpy.square])
+    with pytest.raises(UserWarning, match=r"recipe\.features\.0\.function"):
+        icpc.fit([], [], recipe, key=KEY)
+    before = saved.read_bytes()
+    with pytest.raises(FileError, match="only pickle"):
+        save_model(eqx.tree_at(lambda model: model.recipe, model, recipe), saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "damaged or cut short"),
+        (lambda data: data[:-9], "damaged or cut short"),
+        (lambda data: b"\x80\x04 a pickle", "not a model file"),
+        (lambda data: data[:-5] + bytes([data[-5] ^ 1]) + data[-4:], "checksum"),
+        (lambda data: data.replace(b"0.3", b"0.4"), "checksum"),
+    ],
+)
+def test_damage_is_named(saved, damage, message):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(FileError, match=f"a.model: .*{message}"):
+        load_model(saved)
+
+
+@pytest.mark.parametrize(
+    ("field", "old", "new", "message"),
+    [
+        ("version", "1", "2", "format version 2.*reads version 1; upgrade"),
+        ("format", "mrfjax", "other", "not a model from mrfjax"),
+        ("model", "Hyperplanes", "my_package.Planes", "needs my_package.Planes"),
+        ("model", '"radius": 1.0', '"radius": 2.0', "do not fit together"),
+        ("model", '"radius": 1.0', '"radius": 1e9', "radius is 1000000000"),
+        ("model", '"strides"', '"steps"', "do not fit together"),
+    ],
+)
+def test_a_header_that_this_version_cannot_use_is_named(saved, field, old, new, message):
+    rewrite(saved, lambda header: header.update({field: header[field].replace(old, new)}))
+    with pytest.raises(FileError, match=message):
+        load_model(saved)
+
+
+def test_the_size_limit_holds_both_ways(model, saved, monkeypatch):
+    monkeypatch.setattr(models, "MAX_MODEL_BYTES", 100)
+    for action in (lambda: load_model(saved), lambda: save_model(model, saved)):
+        with pytest.raises(FileError, match="over the limit of 100 "):
+            action()
