@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from scipy import ndimage, stats
 
 from mrfjax import phantoms
 
@@ -30,3 +31,25 @@ def test_snr_is_contrast_over_sigma():
     image = np.asarray(phantoms.noisy(labels, 4, key=jax.random.key(0)))
     contrast = image[labels == 1].mean() - image[labels == 0].mean()
     assert contrast / image[labels == 0].std() == pytest.approx(4, rel=0.02)
+
+
+def test_vessels_are_one_sparse_tree_through_the_centre():
+    first, second = (np.asarray(phantoms.vessels(key=jax.random.key(seed))) for seed in (0, 1))
+    assert first.shape == (308, 355)
+    assert 0.04 < first.mean() < 0.2
+    parts, _ = ndimage.label(first, np.ones((3, 3)))
+    # A twig that leaves the image can come back as a piece of its own.
+    assert np.bincount(parts[parts > 0]).max() > 0.95 * first.sum()
+    assert first[149:159, 172:182].any()
+    assert (first != second).mean() > 0.04
+
+
+def test_vessels_refuse_a_volume():
+    with pytest.raises(ValueError, match="two axes"):
+        phantoms.vessels((8, 8, 8), key=jax.random.key(0))
+
+
+@pytest.mark.parametrize("signal", [0, 3, 40])
+def test_rician_noise_follows_the_rice_distribution(signal):
+    sample = phantoms.rician(np.full(5000, signal), 2, key=jax.random.key(0))
+    assert stats.kstest(np.asarray(sample), stats.rice(signal / 2, scale=2).cdf).pvalue > 0.01

@@ -1,0 +1,62 @@
+"""The types of all settings.
+
+Those of a solver, data set or study are read from its signature, so they cannot drift from the code. A config
+file takes them with `defaults: [/typed/NAME@_here_]`.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from jaxtyping import Array
+from omegaconf import MISSING
+
+from mrfjax.experiments.data import brains, folders, generated
+from mrfjax.experiments.studies import ablation, comparison, icpc
+from mrfjax.solvers.choice import SOLVERS
+
+_FUNCTIONS = (
+    *(generated.patterns, generated.vessels, generated.shapes),
+    *(brains.brainweb, brains.ibsr, brains.ibsr_stand_in),
+    *(folders.angiograms, folders.labelled),
+    *(comparison.compare, ablation.ablate, icpc.classify),
+)
+# A solver holds its traced numbers as arrays.
+_AS_WRITTEN = {Array: float, Array | None: float | None}
+
+
+@dataclasses.dataclass
+class Config:
+    """The top level. `config.yaml` gives the defaults, and says what each setting means."""
+
+    seed: int = MISSING
+    repeats: int = MISSING
+    data_dir: str = MISSING
+    mesh: bool = MISSING
+    distributed: bool = MISSING
+    experiment: Any = MISSING
+    data: Any = MISSING
+    energy: Any = None
+    solver: Any = None
+    baselines: dict[str, Any] = dataclasses.field(default_factory=dict)
+    classifier: Any = None
+
+
+def register() -> None:
+    """Make the types known to Hydra."""
+    store = ConfigStore.instance()
+    store.store("schema", Config)
+    for name, solver in SOLVERS.items():
+        fields = [(f.name, _AS_WRITTEN.get(f.type, f.type), f.default) for f in dataclasses.fields(solver)]
+        store.store(name, _node(solver, fields), group="typed")
+    for function in _FUNCTIONS:
+        parameters = inspect.signature(function).parameters.values()
+        fields = [(p.name, p.annotation, MISSING) for p in parameters if p.kind == p.KEYWORD_ONLY]
+        store.store(function.__name__, _node(function, [("_partial_", bool, True), *fields]), group="typed")
+
+
+def _node(target: Callable[..., Any], fields: list[tuple[str, Any, Any]]) -> type:
+    path = f"{target.__module__}.{target.__name__}"
+    return dataclasses.make_dataclass(target.__name__, [("_target_", str, path), *fields])

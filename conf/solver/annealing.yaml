@@ -1,0 +1,2 @@
+defaults:
+  - /typed/annealing@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /typed/bp@_here_

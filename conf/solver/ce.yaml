@@ -1,0 +1,2 @@
+defaults:
+  - /typed/ce@_here_

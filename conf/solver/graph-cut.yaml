@@ -1,0 +1,2 @@
+defaults:
+  - /typed/graph-cut@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /typed/icm@_here_

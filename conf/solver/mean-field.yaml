@@ -1,0 +1,2 @@
+defaults:
+  - /typed/mean-field@_here_

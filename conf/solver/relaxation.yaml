@@ -1,0 +1,2 @@
+defaults:
+  - /typed/relaxation@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /typed/tiled-ce@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /typed/trw@_here_

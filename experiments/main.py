@@ -1,0 +1,40 @@
+"""The `mrfjax-experiment` command. It is thin because a launcher's workers never run it."""
+
+import os
+import sys
+
+import typer
+
+from mrfjax.cli import _use_compilation_cache
+from mrfjax.cli.terminal import reporting_errors
+
+
+def main() -> None:
+    """Run the study or the sweep that the command line describes."""
+    # The cache is set through the environment, which JAX reads on import and which workers inherit.
+    _use_compilation_cache()
+    # Hydra then raises its errors, where it would print a traceback.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        reporting_errors(_launch)()
+    except typer.Exit as ending:
+        sys.exit(ending.exit_code)
+
+
+def _launch() -> None:
+    import hydra
+    from hydra.errors import HydraException
+    from omegaconf.errors import OmegaConfBaseException
+
+    from mrfjax.conf import schema
+
+    from . import job
+
+    schema.register()
+    job.register_resolvers()
+    try:
+        hydra.main("pkg://mrfjax.conf", "config", version_base="1.3")(job.run_job)()
+    except (HydraException, OmegaConfBaseException) as error:
+        # The search path, which Hydra appends to some messages, tells a user nothing.
+        causes = [str(error).partition("Config search path:")[0], str(error.__cause__ or "").partition("\n")[0]]
+        raise ValueError(": ".join(" ".join(cause.split()) for cause in causes if cause)) from error

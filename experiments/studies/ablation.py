@@ -1,0 +1,116 @@
+"""Wu and Chung's claims on rho, the number of samples and the start, and CE against annealing."""
+
+import dataclasses
+import functools
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mrfjax.energies.likelihood import gaussian_unary
+from mrfjax.solvers.annealing import SimulatedAnnealing
+from mrfjax.solvers.base import require_range
+from mrfjax.solvers.cross_entropy import CrossEntropy, Problem, State
+
+from ..charts import Chart, save_charts
+from ..checks import require_choice, require_list
+from ..data.cases import Case
+from ..run import Report, Run
+from ..tables import Row, grouped, markdown, mean, summary
+from .trials import Entry, baselines, run_trials
+
+_STARTS = ("uniform", "likeliest", "unlikeliest", "constant", "random")
+_CLAIMS = {
+    "rho": "A smaller rho needs fewer iterations, and likely ends at a higher energy (section 3.3).",
+    "samples_per_site": "N = cn samples, with c often between 1 and 10 (section 2).",
+    "start": "CE is insensitive to its start, which is always uniform (sections 1 and 4).",
+    "annealing_sweeps": "CE is more efficient than simulated annealing (section 4).",
+}
+
+
+class StartedCrossEntropy(CrossEntropy):
+    """The paper's CE from other first probabilities than the uniform ones."""
+
+    start: Float[Array, "K *grid"] = eqx.field(kw_only=True)
+
+    def init(self, problem: Problem, key: Array) -> State:
+        weights = self.start * problem.allowed
+        return super().init(problem, key)._replace(probabilities=weights / weights.sum(0, keepdims=True))
+
+
+def ablate(
+    run: Run,
+    *,
+    rho: list[float],
+    samples_per_site: list[float],
+    starts: list[str],
+    start_share: float,
+    annealing_sweeps: list[int],
+) -> Report:
+    """Vary one thing at a time. An empty list leaves its factor out."""
+    solver = run.solver
+    if not isinstance(solver, CrossEntropy):
+        raise ValueError(f"the ablation is of solver=ce, but got solver={run.solver_name}")
+    values = [*rho, *samples_per_site, *starts, *annealing_sweeps]
+    require_list("experiment.rho, or another factor,", values[:1])
+    require_range("experiment.start_share", start_share, "[0, 1)")
+    for start in starts:
+        require_choice("experiment.starts", start, _STARTS)
+
+    def entry(name: str, factor: str, value: object, variant: CrossEntropy | SimulatedAnnealing) -> Entry:
+        return Entry(name, variant, {"factor": factor, "value": value})
+
+    name = run.solver_name
+    fixed = [
+        *baselines(run),
+        *(entry(name, "rho", value, dataclasses.replace(solver, rho=value)) for value in rho),
+        *(entry(name, "samples_per_site", c, dataclasses.replace(solver, samples_per_site=c)) for c in samples_per_site),
+        *(entry("annealing", "annealing_sweeps", n, SimulatedAnnealing(max_steps=n)) for n in annealing_sweeps),
+    ]
+    data = run.load()
+    rows: list[Row] = []
+    for case in [case.with_gaussians() for case in data.cases]:
+        settings = {field.name: getattr(solver, field.name) for field in dataclasses.fields(solver)}
+        started = [
+            entry(name, "start", start, StartedCrossEntropy(**settings, start=_start(run, case, start, start_share)))
+            for start in starts
+        ]
+        rows += [trial.row for trial in run_trials(run, case, fixed + started, {"factor": "", "value": ""})]
+
+    sections = ["# Wu and Chung's claims on CE's settings", data.description, _bounds(rows)]
+    charts = []
+    for factor, claim in _CLAIMS.items():
+        if own := [row for row in rows if row["factor"] == factor]:
+            table = [_line(factor, value, group) for (value,), group in grouped(own, "value").items()]
+            sections += [f"## {factor}", f"The paper: {claim}", markdown(table)]
+            charts.append([Chart(own, "value", y, ["case"], factor) for y in ("gap_percent", "error_percent", "steps")])
+    return Report(rows, "\n\n".join(sections), functools.partial(save_charts, charts=charts))
+
+
+def _start(run: Run, case: Case, name: str, share: float) -> Float[Array, "K *grid"]:
+    """The uniform distribution, with `share` of it moved to the labelling of this name."""
+    unary = gaussian_unary(case.image, case.means, case.sigma)
+    shape, count = unary.shape[:-1], unary.shape[-1]
+    labels = {
+        "likeliest": unary.argmin(-1),
+        "unlikeliest": unary.argmax(-1),
+        "random": jax.random.randint(run.key(f"start of {case.name}"), shape, 0, count),
+    }.get(name, jnp.zeros(shape, int))
+    share = 0.0 if name == "uniform" else share
+    return (1 - share) / count + share * jax.nn.one_hot(labels, count, axis=0)
+
+
+def _bounds(rows: list[Row]) -> str:
+    cases = grouped(rows, "case").items()
+    return markdown([{"case": name, "lower bound": summary(own[:1], "lower_bound", 1)} for (name,), own in cases])
+
+
+def _line(factor: str, value: object, rows: list[Row]) -> Row:
+    return {
+        factor: f"{value:g}" if isinstance(value, float) else value,
+        "above the bound, %": summary(rows, "gap_percent", 2),
+        "error, %": summary(rows, "error_percent", 2),
+        "steps": summary(rows, "steps", 1),
+        "seconds a run": f"{mean(rows, 'seconds'):.2g}",
+    }

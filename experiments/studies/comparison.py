@@ -1,0 +1,141 @@
+"""A solver against its baselines on every case of a data set: Wu and Chung's section 3."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from mrfjax.plots import Panel, save_panels
+from mrfjax.solvers.base import require_count
+from mrfjax.solvers.cross_entropy import CrossEntropy
+
+from ..charts import panels
+from ..checks import require_choice, require_list
+from ..data.cases import Case
+from ..run import Report, Run
+from ..tables import Row, markdown, mean, summary
+from .published import WU_CHUNG, Figures
+from .trials import Entry, Trial, baselines, run_trials
+
+# Energies this close, relative to their size, differ only by float32 rounding.
+_TIE = 2e-6
+_PICTURED = 4
+
+
+class Scene(NamedTuple):
+    """A case or its crop, with the trials on it."""
+
+    case: Case
+    trials: Sequence[Trial]
+
+    def rows(self, title: str) -> list[Row]:
+        return [trial.row for trial in self.trials if trial.entry.title == title]
+
+
+def compare(run: Run, *, title: str, paper: str | None, crop: int | None, vary: dict[str, Any]) -> Report:
+    """Run the solver and the baselines on each case.
+
+    Args:
+        paper: Which of the paper's tables to set beside the results.
+        crop: The paper's CE takes only a central window with this side, and the other solvers take that
+            window as well as the whole image. With None, every solver takes the whole image.
+        vary: Lists of values for settings of the solver. Each combination runs.
+    """
+    if paper is not None:
+        require_choice("experiment.paper", paper, WU_CHUNG)
+    if crop is not None:
+        require_count("experiment.crop", crop)
+    entries = [*baselines(run), *_variants(run, vary)]
+    quick = [entry for entry in entries if not isinstance(entry.solver, CrossEntropy)]
+    data = run.load()
+
+    whole: list[Scene] = []
+    crops: list[Scene] = []
+    for case in [case.with_gaussians() for case in data.cases]:
+        cropped = crop is not None and len(quick) < len(entries) and max(case.image.shape) > crop
+        if cropped:
+            window = case.window([min(size, crop or size) for size in case.image.shape])
+            crops.append(Scene(window, run_trials(run, window, entries, {"region": "crop"})))
+        if quick or not cropped:
+            whole.append(Scene(case, run_trials(run, case, quick if cropped else entries, {"region": "whole"})))
+
+    sections = [f"# {title}", data.description]
+    if whole:
+        sections += _sections("Whole images", whole, WU_CHUNG.get(paper or "", {}))
+    if crops:
+        note = (
+            f"The paper's CE costs the square of the pixels, so it ran only on central crops of side {crop}. "
+            "`experiment.crop=null` runs it on the whole images."
+        )
+        sections += _sections("Crops", crops, {}, note)
+    count = _PICTURED // 2 if whole and crops else _PICTURED
+    pictured = [scene for scenes in (whole, crops) for scene in scenes[:: max(1, math.ceil(len(scenes) / count))]]
+    return Report(
+        [trial.row for scene in whole + crops for trial in scene.trials],
+        "\n\n".join(sections),
+        functools.partial(save_panels, rows=[_panels(scene) for scene in pictured]),
+    )
+
+
+def _variants(run: Run, vary: Mapping[str, Any]) -> list[Entry]:
+    if run.solver is None:
+        raise ValueError("this study needs a solver, such as solver=ce")
+    for name, values in vary.items():
+        require_choice("a key of experiment.vary", name, [field.name for field in dataclasses.fields(run.solver)])
+        if not isinstance(values, list) or not all(isinstance(value, int | float) for value in values):
+            raise ValueError(f"experiment.vary.{name} must be a list of numbers, but got {values!r}")
+        require_list(f"experiment.vary.{name}", values)
+    choices = [dict(zip(vary, values, strict=True)) for values in itertools.product(*vary.values())]
+    return [Entry(run.solver_name, dataclasses.replace(run.solver, **choice), choice) for choice in choices]
+
+
+def _sections(heading: str, scenes: Sequence[Scene], paper: Mapping[str, Figures], note: str = "") -> list[str]:
+    titles = list(dict.fromkeys(trial.entry.title for scene in scenes for trial in scene.trials))
+    exact = all(min(abs(trial.row["gap_percent"]) for trial in scene.trials) <= 100 * _TIE for scene in scenes)
+    bound = "exact minimum" if exact else "lower bound"
+    energies, errors = [], []
+    lines = [(scene.case.name, scene.case.counterpart, [scene]) for scene in scenes] + [("mean", "mean", list(scenes))]
+    for name, counterpart, group in lines:
+        theirs = paper.get(counterpart, Figures())
+        rows = {title: [row for scene in group for row in scene.rows(title)] for title in titles}
+        energies.append(
+            {"case": name, bound: summary([scene.trials[0].row for scene in group], "lower_bound", 1)}
+            | {title: summary(rows[title], "energy", 1) for title in titles}
+            | {"paper's BP": theirs.bp_energy, "paper's CE": theirs.ce_energy}
+        )
+        errors.append(
+            {"case": name}
+            | {title: summary(rows[title], "error_percent", 2) for title in titles}
+            | {"paper's BP": theirs.bp_error, "paper's CE": theirs.ce_error}
+        )
+    scale = "The paper's images and energy scale are not ours, so compare its solvers with each other." if paper else ""
+    sections = [f"## {heading}", note, markdown([_overall(scenes, title, bound) for title in titles])]
+    sections += ["### Energy", scale, markdown(energies)]
+    if any(scene.case.truth is not None for scene in scenes):
+        sections += ["### Error, %", markdown(errors)]
+    return [section for section in sections if section]
+
+
+def _overall(scenes: Sequence[Scene], title: str, bound: str) -> Row:
+    """A solver's means over all cases, and how its mean energy in each compares with BP's."""
+    rows = [row for scene in scenes for row in scene.rows(title)]
+    ratios = [
+        (mean(scene.rows(title), "energy") - mean(bp, "energy")) / (abs(mean(bp, "energy")) or 1)
+        for scene in scenes
+        if (bp := scene.rows("bp")) and scene.rows(title) and title != "bp"
+    ]
+    below, above = sum(ratio < -_TIE for ratio in ratios), sum(ratio > _TIE for ratio in ratios)
+    return {
+        "solver": title,
+        f"above the {bound}, %": summary(rows, "gap_percent", 3),
+        "error, %": summary(rows, "error_percent", 2),
+        "steps": f"{mean(rows, 'steps'):.0f}",
+        "seconds a run": f"{mean(rows, 'seconds'):.2g}",
+        "cases below, at, above BP's energy": f"{below}, {len(ratios) - below - above}, {above}" if ratios else "",
+    }
+
+
+def _panels(scene: Scene) -> list[Panel]:
+    return panels(scene.case, {trial.entry.title: trial.labels for trial in scene.trials if trial.row["repeat"] == 0})

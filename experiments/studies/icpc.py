@@ -1,0 +1,119 @@
+"""Plain against contextual pixel classification: Loog and van Ginneken's section 3."""
+
+import functools
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+
+from mrfjax import icpc, metrics
+from mrfjax.loop import Status
+from mrfjax.plots import save_panels
+from mrfjax.solvers.base import require_count
+
+from ..charts import panels
+from ..checks import require_choice, require_list
+from ..data.cases import DataSet
+from ..run import Report, Run, log
+from ..tables import Row, grouped, markdown, mean, summary
+from .published import LOOG_VAN_GINNEKEN
+
+_PICTURED = 2
+
+
+def classify(
+    run: Run,
+    *,
+    title: str,
+    paper: str | None,
+    radii: list[float],
+    context_radii: list[float],
+    position: bool,
+    order: str,
+    max_steps: int,
+) -> Report:
+    """Train and test the paper's recipe for each pair of radii. A repeat draws new visiting orders.
+
+    Args:
+        paper: Which of the paper's tables to set beside the results.
+        radii, context_radii: The paper's r and rho.
+        position: Whether a pixel's coordinates are features.
+        order: The visiting order: random, raster or colouring.
+        max_steps: The most cycles over an image.
+    """
+    if paper is not None:
+        require_choice("experiment.paper", paper, LOOG_VAN_GINNEKEN)
+    require_list("experiment.radii", radii)
+    require_list("experiment.context_radii", context_radii)
+    require_count("experiment.max_steps", max_steps)
+    recipes = {
+        (radius, context): icpc.paper(radius, context, position, classifier=run.classifier, order=order)
+        for radius, context in itertools.product(radii, context_radii)
+    }
+    data = run.load()
+    if not data.training or any(case.truth is None for case in [*data.training, *data.cases]):
+        raise ValueError("ICPC needs labelled images to train and to test on, as from data=shapes or data=folder")
+
+    rows: list[Row] = []
+    pictured: dict[tuple[str, ...], list[np.ndarray]] = {}
+    for (radius, context), recipe in recipes.items():
+        for row, labels in _trials(run, data, recipe, max_steps):
+            # Plain classification does not depend on the context radius, so it is recorded once.
+            if row["solver"] == "icpc" or context == context_radii[0]:
+                settings = {"radius": radius, "context_radius": context if row["solver"] == "icpc" else ""}
+                rows.append({"case": row["case"], **settings, **row})
+                shown = pictured.setdefault((row["solver"], *settings.values()), [])
+                shown += [labels] if row["repeat"] == 0 and len(shown) < _PICTURED else []
+        log.info("r = %g, rho = %g: done", radius, context)
+
+    groups = grouped(rows, "solver", "radius", "context_radius")
+    ranked = sorted(groups, key=lambda setting: mean(groups[setting], "error_percent"))
+    best = [next(setting for setting in ranked if setting[0] == solver) for solver in ("pc", "icpc")]
+    figure = [
+        panels(case, {f"{s[0].upper()}, r = {s[1]:g}": pictured[s][index] for s in best})
+        for index, case in enumerate(data.cases[:_PICTURED])
+    ]
+    counts = f"{len(data.training)} training and {len(data.cases)} test images."
+    sections = [f"# {title}", f"{data.description} {counts}", *_tables(rows, paper)]
+    return Report(rows, "\n\n".join(sections), functools.partial(save_panels, rows=figure))
+
+
+def _trials(run: Run, data: DataSet, recipe: icpc.Recipe, max_steps: int) -> Iterator[tuple[Row, np.ndarray]]:
+    images, truths = [case.image for case in data.training], [case.truth for case in data.training]
+    model = icpc.fit(images, truths, recipe, key=run.key("training"))
+    for case, repeat in itertools.product(data.cases, range(run.repeats)):
+        start = time.perf_counter()
+        result = jax.device_get(icpc.predict(model, case.image, key=run.repeat_key(case, repeat), max_steps=max_steps))
+        ending = {
+            "steps": int(result.num_steps),
+            "status": Status(int(result.status)).name.lower(),
+            "seconds": time.perf_counter() - start,
+        }
+        outcomes = [("pc", result.initial_labels, {})] if repeat == 0 else []
+        for solver, labels, extra in [*outcomes, ("icpc", result.labels, ending)]:
+            error = 100 * float(metrics.error_rate(labels, case.truth))
+            yield {"case": case.name, "solver": solver, "repeat": repeat, "error_percent": error, **extra}, labels
+
+
+def _tables(rows: Sequence[Row], paper: str | None) -> list[str]:
+    errors = []
+    for (radius,), own in grouped(rows, "radius").items():
+        line = {"r": f"{radius:g}"}
+        for (context,), group in grouped(own, "context_radius").items():
+            line["PC" if context == "" else f"ICPC, rho = {context:g}"] = summary(group, "error_percent", 2)
+        theirs = LOOG_VAN_GINNEKEN.get(paper or "", {}).get(radius, ("", ""))
+        errors.append(line | {"paper's PC": theirs[0], "paper's ICPC, rho = 1": theirs[1]})
+    contextual = [row for row in rows if row["solver"] == "icpc"]
+    endings = [
+        {
+            "r": f"{radius:g}",
+            "rho": f"{context:g}",
+            "mean cycles": f"{mean(group, 'steps'):.1f}",
+            "most cycles": max(row["steps"] for row in group),
+            **{status: len(own) for (status,), own in grouped(group, "status").items()},
+        }
+        for (radius, context), group in grouped(contextual, "radius", "context_radius").items()
+    ]
+    return ["## Error, %", markdown(errors), "## How the runs ended", markdown(endings)]

@@ -1,0 +1,132 @@
+"""Solvers on one case, with their repeats and numeric settings batched by `vmap`."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import PRNGKeyArray
+
+from mrfjax import metrics
+from mrfjax.energies.likelihood import gaussian_unary
+from mrfjax.energies.mrf import MRF, Energy, Prior
+from mrfjax.io.image import describe_shape
+from mrfjax.loop import Status
+from mrfjax.solvers.base import Solver
+from mrfjax.solvers.driver import Solution, solve
+
+from ..data.cases import Case
+from ..run import Run, log
+from ..tables import Row
+
+
+class Entry(NamedTuple):
+    """A solver under a name, with the settings that set it apart from others of that name.
+
+    A baseline is left out where it cannot handle the energy. For any other entry that is an error.
+    """
+
+    name: str
+    solver: Solver
+    settings: Mapping[str, Any] = {}
+    baseline: bool = False
+
+    @property
+    def title(self) -> str:
+        return " ".join([self.name, *(f"{name}={value}" for name, value in self.settings.items())])
+
+
+class Trial(NamedTuple):
+    entry: Entry
+    labels: np.ndarray
+    row: dict[str, Any]
+
+
+def baselines(run: Run) -> list[Entry]:
+    """The run's baselines, but for one that its solver replaces."""
+    return [Entry(name, solver, baseline=True) for name, solver in run.baselines.items() if name != run.solver_name]
+
+
+def energy_of(run: Run, case: Case) -> Energy:
+    if run.energy is None:
+        raise ValueError("this study needs an energy, such as energy=potts")
+    if isinstance(run.energy, Prior):
+        # Inside `jit`, `solve` could no longer read the prior's structure from its values.
+        return MRF(gaussian_unary(case.image, case.means, case.sigma), run.energy.specialised())
+    return run.energy(case)
+
+
+def run_trials(run: Run, case: Case, entries: Sequence[Entry], labels: Row) -> list[Trial]:
+    """A trial for each entry and repeat. Each row starts with `labels`, and holds the best bound of any solver."""
+    energy = energy_of(run, case)
+    batches: dict[Any, list[tuple[Entry, int]]] = {}
+    for entry in entries:
+        repeats = range(run.repeats if entry.solver.stochastic else 1)
+        batches.setdefault((entry.name, jax.tree.structure(entry.solver)), []).extend((entry, r) for r in repeats)
+
+    solved = []
+    for batch in batches.values():
+        solvers, keys = [entry.solver for entry, _ in batch], [run.repeat_key(case, repeat) for _, repeat in batch]
+        try:
+            solutions, seconds = _solve_all(energy, solvers, keys, run.mesh)
+        except ValueError as error:
+            if not batch[0][0].baseline:
+                raise
+            log.warning("%s: leaving out the baseline %s: %s", case.name, batch[0][0].name, error)
+            continue
+        log.info("%s, %s: %s in %.2f s", case.name, describe_shape(energy.shape), batch[0][0].name, seconds)
+        solved += [(*member, solution, seconds / len(batch)) for member, solution in zip(batch, solutions, strict=True)]
+
+    bound = max(float(solution.lower_bound) for _, _, solution, _ in solved)
+    trials = []
+    for entry, repeat, solution, seconds in solved:
+        error = math.nan if case.truth is None else float(metrics.error_rate(solution.labels, case.truth))
+        row = {
+            "case": case.name,
+            **labels,
+            "size": describe_shape(energy.shape),
+            "solver": entry.name,
+            **entry.settings,
+            "repeat": repeat,
+            "energy": float(solution.energy),
+            "lower_bound": bound,
+            "gap_percent": 100 * (float(solution.energy) - bound) / abs(bound) if bound else math.nan,
+            "error_percent": 100 * error,
+            "steps": int(solution.num_steps),
+            "status": Status(int(solution.status)).name.lower(),
+            "seconds": seconds,
+        }
+        trials.append(Trial(entry, np.asarray(solution.labels), row))
+    return trials
+
+
+def _solve_all(
+    energy: Energy, solvers: Sequence[Solver], keys: Sequence[PRNGKeyArray], mesh: Mesh | None
+) -> tuple[list[Solution], float]:
+    """The solutions of solvers that differ only in traced numbers, and the seconds taken after compilation."""
+    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *zip(solvers, keys, strict=True))
+    compiled = _solve_stacked.lower(energy, *stacked, mesh).compile()
+    start = time.perf_counter()
+    together = jax.device_get(compiled(energy, *stacked))
+    seconds = time.perf_counter() - start
+    solutions = [jax.tree.map(lambda leaf, index=index: leaf[index], together) for index in range(len(keys))]
+    for solver, key, solution in zip(solvers, keys, solutions, strict=True):
+        if solution.status == Status.INVALID:
+            # Outside `jit`, this raises an error that says what is wrong.
+            solve(energy, solver, key=key)
+    return solutions, seconds
+
+
+def _stacked(energy: Energy, solvers: Solver, keys: PRNGKeyArray, mesh: Mesh | None) -> Solution:
+    def one(pair: tuple[Solver, PRNGKeyArray]) -> Solution:
+        return solve(energy, pair[0], key=pair[1])
+
+    # Under `vmap` a conditional runs both its branches, which a batch of one need not pay for.
+    return jax.vmap(one)((solvers, keys)) if len(keys) > 1 else jax.lax.map(one, (solvers, keys))
+
+
+_solve_stacked = jax.jit(_stacked, static_argnames="mesh")

@@ -1,0 +1,86 @@
+"""Rows of results: grouped, summarised, and written as CSV or Markdown."""
+
+import csv
+import io
+import math
+import re
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mrfjax.cli.evaluate import _FORMULA_STARTS
+from mrfjax.io.atomic import replacing
+from mrfjax.io.image import blaming
+
+Row = Mapping[str, Any]
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+
+
+def grouped(rows: Iterable[Row], *names: str) -> dict[tuple[Any, ...], list[Row]]:
+    """The rows for each combination of values of these columns, in order of appearance."""
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row.get(name, "") for name in names), []).append(row)
+    return groups
+
+
+def columns(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
+
+
+def is_number(value: Any) -> bool:
+    """Whether a value or its text is a finite number."""
+    return _NUMBER.fullmatch(str(value)) is not None
+
+
+def mean(rows: Iterable[Row], name: str) -> float:
+    """The mean of the numbers in a column, or NaN if it has none."""
+    return statistics.fmean([float(row[name]) for row in rows if is_number(row.get(name))] or [math.nan])
+
+
+def summary(rows: Sequence[Row], name: str, digits: int) -> str:
+    """A column's mean, with its standard deviation over the repeats' own means if there are several."""
+    if math.isnan(centre := mean(rows, name)):
+        return ""
+    repeats = [mean(group, name) for group in grouped(rows, "repeat").values()]
+    repeats = [value for value in repeats if not math.isnan(value)]
+    spread = f" ± {statistics.stdev(repeats):,.{digits}f}" if len(repeats) > 1 else ""
+    return f"{centre:z,.{digits}f}{spread}"
+
+
+def markdown(rows: Sequence[Row]) -> str:
+    """A table of those columns that are not empty."""
+    names = [name for name in columns(rows) if any(row.get(name, "") != "" for row in rows)]
+    lines = [names, ["---"] * len(names), *([row.get(name, "") for name in names] for row in rows)]
+    return "\n".join("| " + " | ".join(map(_markdown_cell, line)) + " |" for line in lines)
+
+
+def write_text(path: Path, text: str) -> None:
+    with blaming(path, "write"), replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_csv(path: Path, rows: Sequence[Row]) -> None:
+    names, text = columns(rows), io.StringIO()
+    lines = [names, *([row.get(name) for name in names] for row in rows)]
+    csv.writer(text).writerows(map(_csv_cell, line) for line in lines)
+    write_text(path, text.getvalue())
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    with blaming(path, "read"), path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, restval=""))
+
+
+def _markdown_cell(value: Any) -> str:
+    return re.sub(r"([|<\\])", r"\\\1", " ".join(str(value).split()))
+
+
+def _csv_cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.8g}" if math.isfinite(value) else ""
+    text = "" if value is None else str(value)
+    # A spreadsheet would run such text as a formula.
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not is_number(text) else text
