@@ -36,7 +36,7 @@ def for_each(
     # Only the words are counted through, which is many times cheaper than `jnp.nonzero` on a sparse mask.
     places = jnp.arange(32, dtype=jnp.uint32)
     bits = jnp.pad(mask, (0, -len(mask) % 32)).reshape(-1, 32)
-    words = jnp.sum(bits.astype(jnp.uint32) << places, axis=1, dtype=jnp.uint32)
+    words = jnp.sum(bits.astype(jnp.uint32) << places[None], axis=1, dtype=jnp.uint32)
     ends = jnp.cumsum(lax.population_count(words), dtype=jnp.int32)
 
     def batch(number: Array, carry: Carry) -> Carry:
