@@ -1,7 +1,7 @@
 defaults:
   - schema
   - _self_
-  - experiment: ???
+  - experiment: ce_synthetic
 
 # Decides all randomness.
 seed: 0
@@ -21,7 +21,7 @@ hydra:
     dir: outputs/${hydra.runtime.choices.experiment}/${now:%Y-%m-%d_%H-%M-%S-%f}
   # The same command leads to the same folders, which is how a sweep resumes.
   sweep:
-    dir: multirun/${sweep_fingerprint:}
+    dir: multirun/${sweep_fingerprint:${hydra.overrides.task}}
     subdir: ${hydra.runtime.choices.experiment}-${job_fingerprint:}
   job_logging:
     formatters:

@@ -14,7 +14,7 @@ from hydra.errors import InstantiationException
 from hydra.types import RunMode
 from hydra.utils import instantiate
 from jax.sharding import Mesh
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mrfjax.cli.terminal import tell
@@ -95,8 +95,8 @@ def _explained(error: Exception) -> str:
     return " ".join(text.split())
 
 
-def _sweep_fingerprint(*, _root_: DictConfig) -> str:
-    return _fingerprint(OmegaConf.to_container(_root_.hydra.overrides.task))
+def _sweep_fingerprint(overrides: ListConfig) -> str:
+    return _fingerprint(OmegaConf.to_container(overrides))
 
 
 def _job_fingerprint(*, _root_: DictConfig) -> str:

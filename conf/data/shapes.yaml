@@ -5,5 +5,5 @@ defaults:
 
 num_train: 20
 num_test: 10
-snr: 1.0
+snr: 0.75
 shape: [125, 125]

@@ -4,5 +4,5 @@ defaults:
   - _self_
 
 count: 8
-snr: 3
+snr: 2
 shape: [308, 355]

@@ -6,7 +6,6 @@ defaults:
   - /solver: ce
   - /solver@baselines.bp: bp
   - /solver@baselines.graph-cut: graph-cut
-  - /solver@baselines.tiled-ce: tiled-ce
   - _self_
 
 experiment:

@@ -18,7 +18,9 @@ _vessels = jax.jit(phantoms.vessels, static_argnums=0)
 _shapes = jax.jit(phantoms.shapes, static_argnums=0)
 
 
-def patterns(key: PRNGKeyArray, *, kinds: list[str], widths: list[float], snr: list[float], shape: list[int]) -> DataSet:
+def patterns(
+    key: PRNGKeyArray, *, kinds: list[str], widths: list[float], snr: list[float], shape: list[int]
+) -> DataSet:
     """A case for each kind, width and signal-to-noise ratio."""
     require_list("data.kinds", kinds)
     for kind in kinds:

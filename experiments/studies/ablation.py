@@ -65,7 +65,10 @@ def ablate(
     fixed = [
         *baselines(run),
         *(entry(name, "rho", value, dataclasses.replace(solver, rho=value)) for value in rho),
-        *(entry(name, "samples_per_site", c, dataclasses.replace(solver, samples_per_site=c)) for c in samples_per_site),
+        *(
+            entry(name, "samples_per_site", c, dataclasses.replace(solver, samples_per_site=c))
+            for c in samples_per_site
+        ),
         *(entry("annealing", "annealing_sweeps", n, SimulatedAnnealing(max_steps=n)) for n in annealing_sweeps),
     ]
     data = run.load()
