@@ -1,5 +1,6 @@
 """Priors on cliques of any size."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -77,13 +78,13 @@ class MultiLevelLogistic(Prior):
         if mask.ndim < 2:
             raise ValueError(f"MultiLevelLogistic needs a grid of two or more axes, but got {mask.shape}")
         axes = np.eye(mask.ndim, dtype=int)
-        squares = [as_offsets([0 * u, u, v, u + v]) for u, v in itertools.combinations(axes, 2)]
+        squares = [as_offsets(np.array([0 * u, u, v, u + v]).tolist()) for u, v in itertools.combinations(axes, 2)]
         cliques = [clique for square in squares for clique in itertools.combinations(square, self.size)]
         return [Factor.place(clique, self.weight, as_pytree(_any_differ), mask) for clique in cliques]
 
 
 def _any_differ(first: Array, *others: Array) -> Array:
-    return (sum(first != other for other in others) > 0).astype(jnp.float32)  # type: ignore[attr-defined]
+    return functools.reduce(jnp.logical_or, (first != other for other in others)).astype(jnp.float32)
 
 
 class Frame(Prior):

@@ -65,7 +65,7 @@ def cheapest(cost_of: Callable[[Any], Array], num_labels: int) -> tuple[Array, A
     dtype = label_dtype(num_labels)
     first = cost_of(dtype.type(0))
 
-    def compare(best: tuple[Array, Array], label: Array) -> tuple[Array, Array]:
+    def compare(best: tuple[Array, Array], label: Any) -> tuple[Array, Array]:
         cost = cost_of(label)
         return jnp.where(cost < best[1], label, best[0]), jnp.where(cost < best[1], cost, best[1])
 
@@ -158,7 +158,7 @@ class Factor(eqx.Module):
         typical_weight = typical(weight)
         if weight.shape:
             weight = grid.pad(weight, [0] * mask.ndim, np.subtract(mask.shape, fits))
-        kind = Edges if isinstance(potential, Table) else Factor
+        kind: type[Factor] = Edges if isinstance(potential, Table) else Factor
         return kind(sites, jnp.where(inside, weight, 0), potential, typical_weight)
 
     def costs(self, padded: Int[Array, "..."]) -> Array:

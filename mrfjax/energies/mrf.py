@@ -40,6 +40,9 @@ class MRF(eqx.Module):
     priors: tuple[Prior, ...]
     mask: Bool[Array, "*grid"] | None
 
+    # `jax.jit(mrf)` needs a hash, which arrays lack.
+    __hash__ = object.__hash__
+
     def __init__(self, unary: ArrayLike, *priors: Prior, mask: ArrayLike | None = None):
         self.unary = as_float(unary)
         if self.unary.ndim < 2 or self.unary.size == 0:
@@ -72,7 +75,7 @@ class MRF(eqx.Module):
         unary = apart(lambda: jnp.moveaxis(self.unary, -1, 0))
         if self.mask is not None:
             only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
-            unary = apart(jnp.where, self.mask[None], unary, only_zero)
+            unary = apart(lambda: jnp.where(self.inside[None], unary, only_zero))
         floor = apart(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
         graph = FactorGraph(unary - floor[None], self.factors(), self.inside)
         return graph, floor.sum()
@@ -112,6 +115,8 @@ class BlackBox(eqx.Module):
     fn: Callable[[Array], Array]
     shape: Shape = eqx.field(static=True)
     num_labels: int = eqx.field(static=True)
+
+    __hash__ = object.__hash__
 
     def __init__(self, fn: Callable[[Array], Array], shape: Sequence[int], num_labels: int):
         self.fn = as_pytree(fn)

@@ -56,7 +56,9 @@ class PairPrior(Prior):
         if self.spacing is not None:
             if self.spacing.shape != (mask.ndim,):
                 raise ValueError(f"spacing must have {mask.ndim} entries, but has shape {self.spacing.shape}")
-            lengths = [jnp.linalg.norm(np.float32(offset) * self.spacing / self.spacing.min()) for offset in offsets]
+            lengths = [
+                jnp.linalg.norm(np.array(offset, np.float32) * self.spacing / self.spacing.min()) for offset in offsets
+            ]
             weights = [weight / length for weight, length in zip(weights, lengths, strict=True)]
         table = self.potential(num_labels)
         return [

@@ -55,7 +55,7 @@ class _Carry(NamedTuple):
     labels: Array
     energy: Array
     history: Array
-    index: Array
+    steps: Array
     status: Array
 
 
@@ -102,7 +102,7 @@ def _run(
     carry = loop.run(
         functools.partial(_advance, setting),
         carry,
-        lambda carry: (carry.index, carry.energy + setting.constant, carry.status),
+        lambda carry: (carry.steps, carry.energy + setting.constant, carry.status),
         setting.solver.max_steps,
         progress,
     )
@@ -132,7 +132,7 @@ def _start(energy: Energy, solver: Solver | None, key: Array | None) -> tuple[_S
         labels=jnp.zeros(problem.shape, label_dtype(problem.num_labels)),
         energy=jnp.where(invalid, jnp.nan, jnp.inf).astype(jnp.float32),
         history=jnp.full(solver.max_steps, jnp.nan, jnp.float32),
-        index=jnp.int32(0),
+        steps=jnp.int32(0),
         status=jnp.where(invalid, Status.INVALID, Status.RUNNING).astype(jnp.int32),
     )
     return _Setting(solver, problem, constant, key, objections), carry
@@ -143,21 +143,21 @@ def _advance(setting: _Setting, carry: _Carry, until: Array) -> _Carry:
     solver = setting.solver
 
     def step(carry: _Carry) -> _Carry:
-        key = jax.random.fold_in(setting.key, carry.index)
-        outcome = solver.step(setting.problem, carry.state, key, carry.index)
+        key = jax.random.fold_in(setting.key, carry.steps)
+        outcome = solver.step(setting.problem, carry.state, key, carry.steps)
         better = outcome.energy <= carry.energy
         level = outcome.energy if outcome.level is None else outcome.level
-        unfinished = jnp.where(carry.index + 1 < solver.max_steps, Status.RUNNING, Status.MAX_STEPS)
+        unfinished = jnp.where(carry.steps + 1 < solver.max_steps, Status.RUNNING, Status.MAX_STEPS)
         return _Carry(
             state=outcome.state,
             labels=jnp.where(better, outcome.labels, carry.labels),
             energy=jnp.where(better, outcome.energy, carry.energy),
-            history=carry.history.at[carry.index].set(level),
-            index=carry.index + 1,
+            history=carry.history.at[carry.steps].set(level),
+            steps=carry.steps + 1,
             status=jnp.where(outcome.converged, Status.CONVERGED, unfinished).astype(jnp.int32),
         )
 
-    return lax.while_loop(lambda carry: (carry.status == Status.RUNNING) & (carry.index < until), step, carry)
+    return lax.while_loop(lambda carry: (carry.status == Status.RUNNING) & (carry.steps < until), step, carry)
 
 
 @jax.jit
@@ -169,7 +169,7 @@ def _finish(setting: _Setting, carry: _Carry) -> Solution:
         # A tight bound can exceed the energy by rounding.
         lower_bound=jnp.minimum(lower_bound, carry.energy) + setting.constant,
         status=carry.status,
-        num_steps=carry.index,
+        num_steps=carry.steps,
         history=carry.history + setting.constant,
         probabilities=None if probabilities is None else jnp.moveaxis(probabilities, 0, -1),
     )

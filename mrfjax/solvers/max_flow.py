@@ -3,6 +3,7 @@
 Arrays are flat, and a `step` is the distance between an edge's ends in them.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -50,18 +51,13 @@ def _push(network: Network, heights: Heights, steps: tuple[int, ...]) -> Network
     """Let each site's excess run downhill, along one offset after another."""
     excess, forward, backward = network.excess, list(network.forward), list(network.backward)
     for index, step in enumerate(steps):
-        flow = apart(lambda *arrays, step=step: _flow(*arrays, step), excess, heights, forward[index], backward[index])
-        forward[index], backward[index], excess = apart(
-            lambda flow, ahead, back, excess, step=step: (ahead - flow, back + flow, _moved(excess, flow, step)),
-            flow,
-            forward[index],
-            backward[index],
-            excess,
-        )
+        flow = apart(functools.partial(_flow, step), excess, heights, forward[index], backward[index])
+        excess = apart(functools.partial(_moved, step), excess, flow)
+        forward[index], backward[index] = forward[index] - flow, backward[index] + flow
     return Network(excess, tuple(forward), tuple(backward))
 
 
-def _flow(excess: Values, heights: Heights, forward: Values, backward: Values, step: int) -> Values:
+def _flow(step: int, excess: Values, heights: Heights, forward: Values, backward: Values) -> Values:
     """The flow along each edge of one offset. A site sends forwards, and then backwards what is left."""
 
     def sent(at: int) -> Values:
@@ -72,7 +68,7 @@ def _flow(excess: Values, heights: Heights, forward: Values, backward: Values, s
     return sent(0) - jnp.where((shift(heights, (step,)) > heights) & (left > 0), lesser(left, backward), 0)
 
 
-def _moved(excess: Values, flow: Values, step: int) -> Values:
+def _moved(step: int, excess: Values, flow: Values) -> Values:
     return excess - flow + shift(flow, (-step,))
 
 

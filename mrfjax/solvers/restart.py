@@ -12,8 +12,8 @@ from mrfjax.solvers import icm, sampling
 from mrfjax.solvers.icm import Labels
 
 # Steps cycle through both lists, whose lengths share no factor.
-_BLURS = np.int32([4, 2, 12, 0, 32, 8, 80, 5, 20])
-_LOYALTIES = np.float32([0, 0.3, 0.5, 0.15, 1])
+_BLURS = (4, 2, 12, 0, 32, 8, 80, 5, 20)
+_LOYALTIES = (0.0, 0.3, 0.5, 0.15, 1.0)
 
 
 def restart(graph: FactorGraph, labels: Labels, key: Array, index: Array) -> Labels:
@@ -22,7 +22,8 @@ def restart(graph: FactorGraph, labels: Labels, key: Array, index: Array) -> Lab
     Each label gets a score from the unary costs, a bonus for staying as in `labels`, and noise. The scores are
     blurred, the best label wins, and ICM tidies the result.
     """
-    passes, loyalty = (jnp.asarray(cycle)[index % len(cycle)] for cycle in (_BLURS, _LOYALTIES))
+    passes = jnp.array(_BLURS, jnp.int32)[index % len(_BLURS)]
+    loyalty = jnp.array(_LOYALTIES, jnp.float32)[index % len(_LOYALTIES)]
     noise = (0.4 + loyalty) * jnp.sqrt(passes + 4.0) * (index > 0)
     each_label = trailing(jnp.arange(graph.num_labels, dtype=labels.dtype), labels.ndim + 1)
     uniform = apart(lambda: sampling.field(key, graph.unary.shape))

@@ -38,8 +38,8 @@ class Tiling(NamedTuple):
     def corners(self, shift: Int[Array, " ndim"]) -> Int[Array, "ndim tiles"]:
         """Where the windows start, for a `shift` below the period. Together they cover the grid."""
         counts = [-(-(size + period - 1) // period) for size, period in zip(self.shape, self.period, strict=True)]
-        regular = jnp.indices(counts, jnp.int32).reshape(len(counts), -1) * np.int32(self.period)[:, None]
-        return regular - (shift + np.int32(self.margin))[:, None]
+        regular = jnp.indices(counts, jnp.int32).reshape(len(counts), -1) * np.array(self.period, np.int32)[:, None]
+        return regular - (shift + np.array(self.margin, np.int32))[:, None]
 
     def sites(self, corners: Int[Array, "ndim T"]) -> Int[Array, "*window T"]:
         """The flat index of each site in each window. A site off the grid gets the grid's size."""

@@ -1,0 +1,53 @@
+import jax
+import numpy as np
+import pytest
+
+import mrfjax as mj
+from tests import plain
+
+UNARY = plain.noisy_blobs((16, 16), 3, 0.8, seed=0)[1]
+MRF = mj.MRF(UNARY, mj.Potts(1))
+
+
+def test_running_out_of_steps_is_a_status():
+    result = mj.solve(MRF, mj.ICM(max_steps=1))
+    assert result.status == mj.Status.MAX_STEPS and result.num_steps == 1
+    assert mj.solve(MRF, mj.ICM()).status == mj.Status.CONVERGED
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["host", "jit"])
+def test_progress_changes_nothing_and_ends_on_the_result(transform):
+    reports = []
+    result = transform(lambda mrf: mj.solve(mrf, mj.ICM(), progress=lambda *report: reports.append(report)))(MRF)
+    jax.effects_barrier()
+    np.testing.assert_array_equal(result.labels, mj.solve(MRF, mj.ICM()).labels)
+    assert len(reports) > 1
+    assert max(reports) == pytest.approx((int(result.num_steps), 200, float(result.energy)))
+
+
+def test_invalid_values_under_jit_give_a_status():
+    result = jax.jit(lambda weight: mj.solve(mj.MRF(UNARY, mj.Potts(weight)), mj.ICM()))(np.nan)
+    assert result.status == mj.Status.INVALID and np.isnan(result.energy)
+
+
+def test_a_named_stochastic_solver_needs_a_key():
+    with pytest.raises(ValueError, match="key="):
+        mj.solve(MRF, mj.CrossEntropy())
+
+
+def test_wrong_arguments_are_named():
+    with pytest.raises(TypeError, match="MRF or a BlackBox"):
+        mj.solve(UNARY)
+    with pytest.raises(TypeError, match="solver such as"):
+        mj.solve(MRF, mj.ICM)
+
+
+def test_without_priors_every_site_takes_its_favourite():
+    np.testing.assert_array_equal(mj.solve(mj.MRF(UNARY)).labels, UNARY.argmin(-1))
+
+
+def test_padding_outside_the_mask_changes_no_label():
+    padded = np.pad(UNARY, [(3, 2), (2, 7), (0, 0)])
+    mask = np.pad(np.ones((16, 16), bool), [(3, 2), (2, 7)])
+    labels = mj.solve(mj.MRF(padded, mj.Potts(1), mask=mask)).labels
+    np.testing.assert_array_equal(labels[3:19, 2:18], mj.solve(MRF).labels)
