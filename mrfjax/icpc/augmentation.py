@@ -1,5 +1,7 @@
 """Distorted copies of the training images, made on the host."""
 
+import functools
+
 import equinox as eqx
 import numpy as np
 from jaxtyping import Float, Int
@@ -11,6 +13,8 @@ from mrfjax.icpc.parts import Part, check_range
 _MAX_COPIES_OF_ONE = 48
 _MAX_PIXELS = 1 << 25
 _WAVES = 3
+_BLOTS = 4
+_BLOT_WIDTHS = (0.04, 0.16)
 
 
 class Augmentation(Part):
@@ -19,24 +23,27 @@ class Augmentation(Part):
     Attributes:
         copies: the copies for each stage, in all. There are fewer of very large or very few images.
         rotation: the spread of the angle, in radians.
-        zoom: the spread of the logarithm of the size along each axis.
+        zoom: the spread of the logarithm of the size, and of the size along each axis.
         shift: the spread of the position, as a share of the image's size.
         warp: the spread of a smooth deformation, as a share of the image's size.
         contrast: the changes of grey value, as a multiple of those seen between the training images.
+        blots: the same for a few soft light or dark patches, which teach a stage to trust the context.
     """
 
-    copies: int = eqx.field(static=True, default=400)
+    copies: int = eqx.field(static=True, default=300)
     rotation: float = eqx.field(static=True, converter=float, default=0.07)
     zoom: float = eqx.field(static=True, converter=float, default=0.08)
-    shift: float = eqx.field(static=True, converter=float, default=0.03)
-    warp: float = eqx.field(static=True, converter=float, default=0.01)
+    shift: float = eqx.field(static=True, converter=float, default=0.05)
+    warp: float = eqx.field(static=True, converter=float, default=0.02)
     contrast: float = eqx.field(static=True, converter=float, default=1.0)
+    blots: float = eqx.field(static=True, converter=float, default=10.0)
 
     def __check_init__(self) -> None:
         check_range("copies", self.copies, 1, whole=True)
         for name in ("rotation", "zoom", "shift", "warp"):
             check_range(name, getattr(self, name), 0, 0.5)
-        check_range("contrast", self.contrast, 0, 10)
+        check_range("contrast", self.contrast, 0, 20)
+        check_range("blots", self.blots, 0, 20)
 
     def copies_of_each(self, num_images: int, num_pixels: int) -> int:
         """How many copies to make of each of some images with `num_pixels` in all."""
@@ -53,7 +60,7 @@ class Augmentation(Part):
         """One copy. Pixels are moved whole, since interpolation would hide noise that new images will have."""
         shape, ndim = classes.shape, classes.ndim
         turns = np.triu(random.normal(0, self.rotation, (ndim, ndim)), 1)
-        matrix = turns - turns.T + np.diag(np.exp(random.normal(0, self.zoom, ndim)))
+        matrix = turns - turns.T + np.diag(np.exp(random.normal(random.normal(0, self.zoom), self.zoom, ndim)))
         matrix = (matrix * np.array(spacing) / np.array(spacing)[:, None]).astype(np.float32)
         centred = [
             axis - np.float32((n - 1) / 2) for axis, n in zip(np.indices(shape, np.float32, True), shape, strict=True)
@@ -72,7 +79,18 @@ class Augmentation(Part):
         gain, bend, offset = random.normal(0, strength, (3, len(image)) + (1,) * ndim).astype(np.float32)
         shading = sum(_waves(shape, strength / 2, random))
         moved = moved * np.exp(gain) + bend * np.sqrt(1 + moved**2) + (offset - bend) + shading
+        for _ in range(_BLOTS):
+            moved += np.float32(random.normal(0, self.blots * variation)) * _blot(shape, random)
         return moved, np.where(inside, classes.take(sources), OUTSIDE)
+
+
+def _blot(shape: Shape, random: np.random.Generator) -> np.ndarray:
+    """A Gaussian of height 1 at a random place, with a random width along each axis."""
+    profiles = (
+        np.exp(-(((axis / size - random.random()) / random.uniform(*_BLOT_WIDTHS)) ** 2)).astype(np.float32)
+        for axis, size in zip(np.indices(shape, sparse=True), shape, strict=True)
+    )
+    return functools.reduce(np.multiply, profiles)
 
 
 def _waves(shape: Shape, spread: float, random: np.random.Generator) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool
 
 from mrfjax.grid import Shape
 from mrfjax.icpc.blocks import Blocks, sweep
+from mrfjax.icpc.components import without_strays
 from mrfjax.icpc.context import WideContext
 from mrfjax.icpc.features import View
 from mrfjax.icpc.filters import Maps, resample, zoomed
@@ -70,8 +71,10 @@ def estimates(model: Model, scene: Scene, count: int) -> Iterator[Estimate]:
     estimate = None
     for index, stage in enumerate(model.stages[:count]):
         blocks, view, before, zooms = Setting.of(model, index, scene, estimate)
-        estimate = Estimate(_classify(model.recipe, stage, len(model.label_values), blocks, view, before), zooms)
-        yield estimate
+        probabilities = _classify(model.recipe, stage, len(model.label_values), blocks, view, before)
+        if model.connected and model.strides[index] > 1:
+            probabilities = without_strays(probabilities, model.connected)
+        yield (estimate := Estimate(probabilities, zooms))
 
 
 @jax.jit

@@ -9,11 +9,15 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from mrfjax.grid import Shape
+from mrfjax.icpc.components import strays
 from mrfjax.icpc.model import Spacing, as_array, as_spacing, channels_first
 
 MAX_CLASSES = 1024
 
 _BRIGHTEST = 1e30
+_SKETCH = 48
+_STRAY_SHARE = 0.02
+_ENOUGH_IMAGES = 5
 
 
 class Example(NamedTuple):
@@ -83,6 +87,23 @@ class Examples:
         if not summaries:
             raise ValueError("every training pixel is unlabelled, NaN or infinite; expected some to learn from")
         return summaries
+
+    def connected(self, summaries: dict[int, Summary], values: np.ndarray) -> tuple[int, ...]:
+        """The classes, bar the commonest, that are one region in all fully labelled examples, and in enough."""
+        seen, whole, pixels = np.zeros((3, len(values)), int)
+        for index in summaries:
+            example = self[index]
+            # One small shape for all: a class that falls apart at this size would on a coarse grid too.
+            along = np.ix_(*(np.arange(_SKETCH) * size // _SKETCH for size in example.labels.shape))
+            if (example.labels != self.unlabelled).all():
+                classes = np.where(example.labelled[along], np.searchsorted(values, example.labels[along]), -1)
+                sizes, astray = (
+                    np.bincount(classes[where], minlength=len(values))
+                    for where in (classes >= 0, np.asarray(strays(classes, len(values))))
+                )
+                seen, whole, pixels = seen + (sizes > 0), whole + (astray < _STRAY_SHARE * sizes), pixels + sizes
+        found = np.flatnonzero((whole == seen) & (seen >= _ENOUGH_IMAGES))
+        return tuple(found[found != pixels.argmax()].tolist())
 
     def spacings(self, spacing: Sequence[float] | Sequence[Sequence[float]] | None, ndim: int) -> list[Spacing]:
         """A spacing for each example, from one for all or one for each."""

@@ -49,6 +49,8 @@ class Model(Part):
     strides: tuple[int, ...] = eqx.field(static=True)
     stages: tuple[Stage, ...]
     """C, which sees the features x_i, and then each C+, which sees (c_i, x_i)."""
+    connected: tuple[int, ...] = eqx.field(static=True, default=())
+    """The classes whose stray regions are pruned."""
 
     def __check_init__(self) -> None:
         as_spacing(self.spacing, self.ndim)

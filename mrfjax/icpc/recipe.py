@@ -95,10 +95,10 @@ def default(position: bool = True, *, classifier: Classifier | None = None) -> R
     """
     return Recipe(
         features=(Position(relative=True), Rings()) if position else (Rings(),),
-        context=WideContext(min_doubt=0.005),
+        context=WideContext(min_doubt=0.005, prune=True),
         classifier=MLP() if classifier is None else classifier,
         reduction=None,
         augmentation=Augmentation(),
         normalise=None,
-        max_samples=400_000,
+        max_samples=300_000,
     )

@@ -115,16 +115,20 @@ class _Course:
         summaries = list(self.summaries.values())
         spacing = np.quantile([self.spacings[index] for index in self.summaries], 0.5, axis=0, method="lower")
         sizes = [max(np.multiply(s.shape, self.spacings[index])) for index, s in self.summaries.items()]
+        values = label_values(summaries)
         strides: tuple[int, ...] = (1, 1)
+        connected: tuple[int, ...] = ()
         if isinstance(recipe.context, WideContext):
             num_labelled = sum(summary.num_labelled for summary in summaries)
             strides = recipe.context.strides_for(np.median(sizes) / min(spacing), len(spacing), num_labelled)
+            if recipe.context.prune and max(strides) > 1:
+                connected = self.examples.connected(self.summaries, values)
         normalised = recipe.normalise
         if normalised is None:
             normalised = variation(summaries, True) < variation(summaries, False)
         return Model(
             recipe,
-            jax.device_put(label_values(summaries)),
+            jax.device_put(values),
             floats(spacing),
             calibrated,
             self.examples.channel_axis,
@@ -132,6 +136,7 @@ class _Course:
             *grey_scale(summaries),
             strides=strides,
             stages=(),
+            connected=connected,
         )
 
     def num_labelled(self, model: Model) -> int:

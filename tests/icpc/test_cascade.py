@@ -1,8 +1,13 @@
 import jax
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
 
 from mrfjax import Status, icpc
+from mrfjax.icpc import components
+from mrfjax.icpc.examples import Examples
 from tests.icpc import plain
 
 KEY = jax.random.key(0)
@@ -63,3 +68,32 @@ def test_a_volume_is_learned_from_scribbles_in_a_few_slices():
     scribbles[:, ::2, :, 2::3] = labels[:, ::2, :, 2::3]
     model = icpc.fit(images, scribbles, SMALL, key=KEY, unlabelled=-1, spacing=(1, 1, 2))
     assert (icpc.predict(model, images[0]).labels != labels[0]).mean() < 0.08
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(seed=st.integers(0, 2**32), count=st.integers(1, 4))
+def test_strays_are_all_but_the_largest_of_scipys_regions(seed, count):
+    classes = np.random.default_rng(seed).integers(-1, count, (17, 23))
+    expected = np.zeros(classes.shape, bool)
+    for label in range(count):
+        regions, _ = ndimage.label(classes == label, np.ones((3, 3)))
+        sizes = np.bincount(regions[regions > 0], minlength=1)
+        expected |= (regions > 0) & (sizes[regions] < sizes.max())
+    np.testing.assert_array_equal(components.strays(classes, 4), expected)
+
+
+def test_pruning_hands_a_stray_region_to_the_runner_up_and_spares_other_classes():
+    row = np.float32([[0.1, 0.9, 0], [0, 1, 0], [0, 0, 1], [0.1, 0.6, 0.3], [np.nan] * 3, [0, 0, 1], [0, 0, 1]])
+    pruned = components.without_strays(row.T, (1,)).T
+    row[3] = 0.25, 0, 0.75
+    np.testing.assert_allclose(pruned, row, atol=1e-6)
+
+
+def test_a_class_is_pruned_only_if_enough_images_all_have_it_in_one_piece():
+    def connected(labels):
+        examples = Examples.of(labels, labels, None, None)
+        return examples.connected(examples.survey(), np.arange(3))
+
+    split = LABELS.copy()
+    split[3, -8:, :8] = 1
+    assert (connected(LABELS), connected(split), connected(LABELS[:4])) == ((1, 2), (2,), ())

@@ -51,7 +51,7 @@ class MLP(Classifier):
     max_steps: int = eqx.field(static=True, default=4000)
     batch_size: int = eqx.field(static=True, default=512)
     learning_rate: float = eqx.field(static=True, converter=float, default=4e-3)
-    sparsity: float = eqx.field(static=True, converter=float, default=40.0)
+    sparsity: float = eqx.field(static=True, converter=float, default=30.0)
 
     def __check_init__(self) -> None:
         for width in self.hidden:
