@@ -5,6 +5,7 @@ too, so adding a constant to an image changes nothing, and a slope of 0 is addit
 """
 
 import itertools
+import math
 
 import equinox as eqx
 import jax
@@ -13,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.energies.graph import trailing
-from mrfjax.estimation.algebra import dot, solve_normal
+from mrfjax.estimation.algebra import dot, least_squares, solve_normal
 from mrfjax.estimation.sites import Sites
 from mrfjax.grid import Shape
 
@@ -21,8 +22,10 @@ from mrfjax.grid import Shape
 _PRIOR_SIGMA = 0.5
 # Real residuals are correlated, so however many sites there are, they outweigh the prior only as this many.
 _INDEPENDENT_SITES = 2000.0
-# A field is shrunk to nothing unless it explains this many times what noise would let it.
-_SIGNIFICANCE = 2.0
+# A field is shrunk to nothing unless it explains this many times what noise and anatomy could.
+_CAUTION = 2.0
+# Classes are compared on the terms up to this degree.
+_BROAD_DEGREE = 2
 _LEAST_GAIN = 0.2
 
 
@@ -36,21 +39,41 @@ class Basis(eqx.Module):
 
     @staticmethod
     def on(sites: Sites, degree: int) -> "Basis":
-        tables, orders = _tables(sites.shape, degree), _orders(sites.shape, degree)
-        products = jnp.ones((len(orders), len(sites.index)), jnp.float32)
-        for table, order, coordinate in zip(tables, orders.T, sites.coordinates, strict=True):
-            products *= jnp.take(table[order], coordinate, axis=1, mode="clip")
+        products = _products(_tables(sites.shape, degree), _orders(sites.shape, degree), sites)
         means = sites.mean(products)
         return Basis(products - means[:, None], means, degree, sites.shape)
 
+    @property
+    def degrees(self) -> np.ndarray:
+        return _orders(self.shape, self.degree).sum(1)
+
     def up_to(self, degree: ArrayLike) -> "Basis":
         """The same basis, with the terms above a degree set to zero."""
-        kept = jnp.less_equal(_orders(self.shape, self.degree).sum(1), degree)
+        kept = jnp.less_equal(self.degrees, degree)
         return Basis(self.at_sites * kept[:, None], self.means, self.degree, self.shape)
 
     @property
     def prior_precision(self) -> Float[np.ndarray, " B"]:
-        return np.float32((_orders(self.shape, self.degree).sum(1) ** 2 / _PRIOR_SIGMA) ** 2)
+        return ((self.degrees**2 / _PRIOR_SIGMA) ** 2).astype(np.float32)
+
+    def integrate(self, sites: Sites, steps: Float[Array, "C D N"], weights: Float[Array, " N"]) -> Float[Array, "C B"]:
+        """The broad field whose changes to the next site best match `steps`, of which some are NaN.
+
+        In flat places the image's gradient is the field's, whatever the class.
+        """
+        broad = np.flatnonzero(self.degrees <= _BROAD_DEGREE)
+        coefficients = jnp.zeros((len(steps), len(self.means)), jnp.float32)
+        if not len(broad):
+            return coefficients
+        axes = range(len(self.shape))
+        tables = [
+            np.stack([np.diff(table, append=table[:, -1:]) if along == axis else table for along in axes])
+            for axis, table in enumerate(_tables(self.shape, self.degree))
+        ]
+        design = _products(tables, _orders(self.shape, self.degree)[broad], sites).swapaxes(0, 1)
+        known = (jnp.isfinite(steps[0]) * weights[None]).ravel()
+        fit = jax.vmap(lambda step: least_squares(design.reshape(len(broad), -1), jnp.nan_to_num(step.ravel()), known))
+        return coefficients.at[:, broad].set(fit(steps))
 
     def on_grid(self, coefficients: Float[Array, "C B"]) -> Float[Array, "C *grid"]:
         tables = _tables(self.shape, self.degree)
@@ -62,9 +85,14 @@ class Basis(eqx.Module):
         return field
 
 
+def _products(tables: list[np.ndarray], orders: np.ndarray, sites: Sites) -> Float[Array, "... B N"]:
+    factors = zip(tables, orders.T, sites.coordinates, strict=True)
+    return math.prod(jnp.take(table[..., order, :], at, axis=-1, mode="clip") for table, order, at in factors)
+
+
 def _tables(shape: Shape, degree: int) -> list[np.ndarray]:
     vander = np.polynomial.legendre.legvander
-    return [np.float32(vander(np.linspace(-1, 1, size), min(degree, size - 1)).T) for size in shape]
+    return [vander(np.linspace(-1, 1, size), min(degree, size - 1)).T.astype(np.float32) for size in shape]
 
 
 def _orders(shape: Shape, degree: int) -> np.ndarray:
@@ -86,28 +114,45 @@ class Bias(eqx.Module):
         self,
         basis: Basis,
         observed: Float[Array, "C N"],
-        expected: Float[Array, "C N"],
-        weights: Float[Array, " N"],
+        means: Float[Array, "K C"],
+        weights: Float[Array, "K N"],
         variances: Float[Array, " C"],
         steepest: Float[Array, " C"],
+        settled: ArrayLike,
     ) -> "Bias":
-        """Least squares for the field, and then for the slope, which lies between 0 and `steepest`."""
+        """Least squares for the field, and then for the slope, which lies between 0 and `steepest`.
+
+        A true field moves all classes alike, and a tissue that differs by region does not. So the field is
+        shrunk by as much as the odd and the even classes would gain from a field each. That waits until the
+        fit has `settled`, because wrong labels make classes disagree too.
+        """
         if not len(basis.means):
             return self
-        count = jnp.maximum(weights.sum(), 1e-20)
+        mass, odd = weights.sum(0), dot(jnp.argsort(jnp.argsort(means[:, 0])) % 2 * 1.0, weights)
+        expected = dot(means.T, weights) / jnp.maximum(mass, 1e-30)[None]
+        precision = basis.prior_precision * jnp.maximum(mass.sum() / _INDEPENDENT_SITES, 1)
+        broad = np.flatnonzero(basis.degrees <= _BROAD_DEGREE)
 
         def channel(slope: Array, residual: Array, true: Array, variance: Array, top: Array) -> "Bias":
-            design = basis.at_sites * (1 + slope * true)[None]
-            prior = jnp.diag(basis.prior_precision) * jnp.maximum(count / _INDEPENDENT_SITES, 1)
-            normal = dot(design * weights[None], design.T) + variance * prior
-            projection = dot(design, weights * residual)
-            coefficients = solve_normal(normal, projection)
-            explained = jnp.maximum(dot(coefficients, projection), 1e-20)
-            coefficients *= jnp.maximum(1 - _SIGNIFICANCE * jnp.count_nonzero(projection) * variance / explained, 0)
+            design, ridge = basis.at_sites * (1 + slope * true)[None], variance * precision
+            coefficients, explained = _regress(design, residual, ridge, mass)
+            parts = jax.vmap(_regress, (None, None, None, 0))(
+                design[broad], residual, ridge[broad], jnp.stack([odd, mass - odd, mass])
+            )[1]
+            chance = jnp.count_nonzero(coefficients) * variance
+            doubt = chance + settled * jnp.maximum(parts[0] + parts[1] - parts[2], 0)
+            coefficients *= jnp.maximum(1 - _CAUTION * doubt / jnp.maximum(explained, 1e-20), 0)
 
             field = dot(coefficients, basis.at_sites)
             lever, stiffness = field * true, variance / (top + 1e-6) ** 2
-            pull = dot(weights * lever, residual - field) + stiffness * top
-            return Bias(coefficients, jnp.clip(pull / (dot(weights, lever**2) + stiffness), 0, top))
+            pull = dot(mass * lever, residual - field) + stiffness * top
+            return Bias(coefficients, jnp.clip(pull / (dot(mass, lever**2) + stiffness), 0, top))
 
         return jax.vmap(channel)(self.slope, observed - expected, expected, variances, steepest)
+
+
+def _regress(design: Float[Array, "B N"], target: Array, ridge: Array, weights: Array) -> tuple[Array, Array]:
+    """Ridge regression's coefficients, and the sum of squares that they explain."""
+    projection = dot(design, weights * target)
+    coefficients = solve_normal(dot(design * weights[None], design.T) + jnp.diag(ridge), projection)
+    return coefficients, dot(coefficients, projection)

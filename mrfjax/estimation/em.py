@@ -170,7 +170,7 @@ def _start(inputs: Inputs) -> tuple[Problem, Patches, _State]:
     weight = unless_given(_FIRST_COUPLING / closeness.sum(), given.weight)
     smoothing = Smoothing(weight, closeness, jnp.zeros(num_classes, jnp.float32))
     guide = functools.partial(start.guided, values, inputs.hints(problem.mask)) if inputs.names_classes else None
-    model = start.first_model(problem, sites.take(filtered), risk, smoothing, guide)
+    model = start.first_model(problem, filtered, risk, smoothing, guide)
     probabilities = jnp.where(problem.mask[None], posterior(apart(_unary, problem, model, filtered)), 0)
     model = model._replace(smoothing=smoothing)
     no, running = jnp.bool_(False), jnp.int32(Status.RUNNING)

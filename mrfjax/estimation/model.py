@@ -55,7 +55,13 @@ class Model(NamedTuple):
         return self.bias.remove(observed, dot(self.bias.coefficients, problem.basis.at_sites))
 
     def refit(
-        self, problem: Problem, observed: Float[Array, "C N"], memberships: Float[Array, "K N"], shared: ArrayLike
+        self,
+        problem: Problem,
+        observed: Float[Array, "C N"],
+        memberships: Float[Array, "K N"],
+        *,
+        shared: ArrayLike,
+        settled: ArrayLike = True,
     ) -> "Model":
         """The means, covariances and bias that best explain the sites' values."""
         weights = memberships * problem.sites.weight[None]
@@ -64,12 +70,12 @@ class Model(NamedTuple):
         means = unless_given(weighted_means(values, weights, self.classes.means), given.means)
         covariances = unless_given(weighted_covariances(values, weights, means, shared), given.covariances)
 
-        # Where classes are finely mixed, their values would pass for bias.
-        weights *= problem.flatness[None]
+        # Where classes are finely mixed, their values would pass for bias. Soft memberships would also
+        # pull each region's share of the classes towards the whole image's.
+        sharpened = (memberships / jnp.maximum(memberships.sum(0, keepdims=True), 1e-30)) ** 4
+        weights = sharpened * (problem.flatness * weights.sum(0))[None]
         plateaus = unless_given(weighted_means(values, weights, means), given.means)
-        mass = weights.sum(0)
-        expected = dot(plateaus.T, weights) / jnp.maximum(mass, 1e-30)[None]
-        shares = weights.sum(1) / jnp.maximum(mass.sum(), 1e-30)
+        shares = weights.sum(1) / jnp.maximum(weights.sum(), 1e-30)
         variances = dot(shares, jnp.diagonal(covariances, axis1=1, axis2=2))
-        bias = self.bias.refit(problem.basis, observed, expected, mass, variances, problem.steepest)
+        bias = self.bias.refit(problem.basis, observed, plateaus, weights, variances, problem.steepest, settled)
         return Model(Gaussians(means, covariances), bias, self.smoothing)

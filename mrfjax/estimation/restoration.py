@@ -49,7 +49,7 @@ class Patches(eqx.Module):
         noise = _noise(differences, np.array(offsets), sites)
         near = differences[:, np.flatnonzero(np.abs(offsets).max(1) == 1)]
         roughness = jnp.nanvar(near, axis=1).sum(0) + 1e-6
-        flatness = jnp.nan_to_num(1 / (1 + (roughness / _median(roughness, sites)) ** 4))
+        flatness = jnp.nan_to_num((1 + (roughness / _median(roughness, sites)) ** 4) ** -2)
         return Patches(dot(members[None], jnp.nan_to_num(differences)), counts, noise, flatness, mask.ndim)
 
     def fit(self, weights: Float[Array, " N"], blur: Float[Array, "C D"]) -> Float[Array, "C G"]:

@@ -17,6 +17,8 @@ from mrfjax.estimation.sites import Sites
 from mrfjax.estimation.smoothing import Smoothing, posterior
 
 _ROUNDS = 8
+# The pass of this degree starts from the image's gradients, and the others from the best field so far.
+_DEGREE_FROM_GRADIENTS = 2
 # What a site at an edge counts for beside a flat one. Thin classes have no others.
 _EDGE_SAY = 0.02
 _MOST_CHANNELS_TRIED = 3
@@ -92,40 +94,50 @@ def guided(values: Float[Array, "C *grid"], hints: Float[Array, "K *grid"], mean
 
 def first_model(
     problem: Problem,
-    filtered: Float[Array, "C N"],
+    image: Float[Array, "C *grid"],
     risk: Callable[[Array, Array], Array],
     smoothing: Smoothing,
     guide: Callable[[Array], Array] | None,
 ) -> Model:
-    """The best mixture for the filtered values, under ever more supple bias fields.
+    """The best mixture for a filtered image, under ever more supple bias fields.
 
     A field hides classes from the starts, so they are tried afresh on each pass. It can also stand in for a
     large region of one class, which a mixture's likelihood would reward. A pass must therefore lower
     `risk(denoised values, their derivative by the filtered ones)`. `guide` makes the only start from the first.
     """
-    num_classes, num_channels = len(smoothing.class_costs), len(filtered)
+    sites, basis = problem.sites, problem.basis
+    num_classes, num_channels = len(smoothing.class_costs), len(image)
+    degrees = np.array([0, 1, _DEGREE_FROM_GRADIENTS, basis.degree], np.int32)
+    filtered = sites.take(image)
+    following = sites.around(
+        jnp.where(problem.mask[None], image, jnp.nan), np.eye(problem.mask.ndim, dtype=int).tolist(), jnp.nan
+    )
+    steps = following - filtered[:, None]
+    from_gradients = basis.integrate(sites, steps, sites.weight * problem.flatness)
 
-    def search(state: tuple[Model, Array], degree: Array) -> tuple[tuple[Model, Array], None]:
-        limited = problem._replace(basis=problem.basis.up_to(degree))
-        starts = _candidates(state[0].corrected(problem, filtered), problem.sites, num_classes)
+    def search(best: tuple[Model, Array], degree: Array) -> tuple[tuple[Model, Array], None]:
+        limited, model = problem._replace(basis=basis.up_to(degree)), best[0]
+        field = jnp.where(degree == _DEGREE_FROM_GRADIENTS, from_gradients, model.bias.coefficients)
+        model = model._replace(bias=Bias(field, model.bias.slope))
+        starts = _candidates(model.corrected(problem, filtered), sites, num_classes)
         starts = unless_given(starts if guide is None else guide(starts[0])[None], problem.given.means[None])
-        fits = lax.map(lambda means: _fit(limited, filtered, state[0], means), starts)
+        fits = lax.map(lambda means: _fit(limited, filtered, model, means, degree == degrees[-1]), starts)
         model, memberships, _ = jax.tree.map(lambda leaf: leaf[fits[2].argmin()], fits)
 
-        means, field = model.classes.means.T, dot(model.bias.coefficients, problem.basis.at_sites)
+        means, field = model.classes.means.T, dot(model.bias.coefficients, basis.at_sites)
         expected = dot(means, memberships)
         doubt = (dot(means**2, memberships) - expected**2) / jnp.diagonal(model.classes.covariances[0])[:, None]
         found = model, risk(field + model.bias.gain(field) * expected, doubt)
-        return jax.tree.map(lambda new, old: jnp.where(state[1] <= found[1], old, new), found, state), None
+        return jax.tree.map(lambda new, old: jnp.where(best[1] <= found[1], old, new), found, best), None
 
     identity = jnp.tile(jnp.eye(num_channels, dtype=jnp.float32), (num_classes, 1, 1))
-    no_field = jnp.zeros((num_channels, len(problem.basis.means)), jnp.float32)
-    blank = Model(Gaussians(identity[:, 0], identity), Bias(no_field, problem.steepest), smoothing)
-    degrees = np.array([0, 1, 2, problem.basis.degree], np.int32)
+    blank = Model(Gaussians(identity[:, 0], identity), Bias(0 * from_gradients, problem.steepest), smoothing)
     return lax.scan(search, (blank, jnp.float32(jnp.inf)), degrees)[0][0]
 
 
-def _fit(problem: Problem, observed: Float[Array, "C N"], model: Model, means: Array) -> tuple[Model, Array, Array]:
+def _fit(
+    problem: Problem, observed: Float[Array, "C N"], model: Model, means: Array, last: Array
+) -> tuple[Model, Array, Array]:
     """EM from `means` and the model's bias. Returns the fit, the memberships and the free energy per site.
 
     It listens mostly to flat places. Edges blur the histogram's peaks, and a bias field can then slide a
@@ -134,9 +146,10 @@ def _fit(problem: Problem, observed: Float[Array, "C N"], model: Model, means: A
     sites = problem.sites
     prior = 0 if problem.prior is None else sites.take(problem.prior)
 
-    def step(_: int, state: tuple[Model, Array]) -> tuple[Model, Array]:
+    def step(index: Array, state: tuple[Model, Array]) -> tuple[Model, Array]:
         model, memberships = state
-        model = model.refit(problem, observed, memberships * (problem.flatness[None] + _EDGE_SAY), shared=True)
+        heard = memberships * (problem.flatness[None] + _EDGE_SAY)
+        model = model.refit(problem, observed, heard, shared=True, settled=(index >= _ROUNDS - 2) & last)
         rarity = -jnp.log(sites.mean(memberships) + 1e-9) * (problem.prior is None)
         costs = model.classes.costs(model.corrected(problem, observed), model.classes.whitening())
         costs += prior + rarity[:, None]
