@@ -40,6 +40,11 @@ def run_job(config: DictConfig) -> None:
         # An exit gets past Hydra, which would add lines of its own to an exception.
         tell("error", message)
         raise SystemExit(1) from error
+    except Exception:
+        # Hydra shows only a sweep's first failure.
+        if in_sweep:
+            log.exception("The job failed")
+        raise
 
 
 def register_resolvers() -> None:

@@ -18,9 +18,7 @@ def test_circles_alternate_along_every_radius():
 
 @pytest.mark.parametrize("shape", [(125, 125), (20, 24, 28)])
 def test_shapes_hold_five_classes_and_vary_with_the_key(shape):
-    stack = np.asarray(
-        jax.vmap(lambda key: phantoms.shapes(shape, key=key))(jax.random.split(jax.random.key(0), 4))
-    )
+    stack = np.asarray(jax.vmap(lambda key: phantoms.shapes(shape, key=key))(jax.random.split(jax.random.key(0), 4)))
     assert stack.shape == (4, *shape)
     assert all(np.unique(labels).tolist() == [0, 1, 2, 3, 4] for labels in stack)
     assert (stack[0] != stack[1]).mean() > 0.2

@@ -12,6 +12,7 @@ experiment:
   paper: null
   radii: [1]
   context_radii: [1]
+  wide_tests: null
   position: false
   order: random
   max_steps: 100

@@ -12,6 +12,7 @@ experiment:
   paper: table_1
   radii: [1, 1.5, 2, 2.5]
   context_radii: [1, 1.5, 2]
+  wide_tests: 1
   position: false
   order: random
   max_steps: 100

@@ -12,6 +12,7 @@ experiment:
   paper: table_2
   radii: [0, 1, 1.5, 2]
   context_radii: [1]
+  wide_tests: null
   position: true
   order: random
   max_steps: 100

@@ -20,7 +20,7 @@ from .published import WU_CHUNG, Figures
 from .trials import Entry, Trial, baselines, run_trials
 
 # Energies this close, relative to their size, differ only by float32 rounding.
-_TIE = 2e-6
+_TIE = 5e-6
 _PICTURED = 4
 
 
@@ -58,10 +58,13 @@ def compare(run: Run, *, title: str, paper: str | None, crop: int | None, vary: 
         if cropped:
             window = case.window([min(size, crop or size) for size in case.image.shape])
             crops.append(Scene(window, run_trials(run, window, entries, {"region": "crop"})))
-        if quick or not cropped:
-            whole.append(Scene(case, run_trials(run, case, quick if cropped else entries, {"region": "whole"})))
+        if trials := run_trials(run, case, quick if cropped else entries, {"region": "whole"}):
+            whole.append(Scene(case, trials))
 
     sections = [f"# {title}", data.description]
+    ran = {trial.entry.name for scene in whole + crops for trial in scene.trials}
+    if unable := [entry.name for entry in entries if entry.name not in ran]:
+        sections.append(f"Left out, as they cannot handle this energy: {', '.join(unable)}.")
     if whole:
         sections += _sections("Whole images", whole, WU_CHUNG.get(paper or "", {}))
     if crops:

@@ -4,6 +4,7 @@ import functools
 import itertools
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -30,6 +31,7 @@ def classify(
     paper: str | None,
     radii: list[float],
     context_radii: list[float],
+    wide_tests: int | None,
     position: bool,
     order: str,
     max_steps: int,
@@ -39,6 +41,7 @@ def classify(
     Args:
         paper: Which of the paper's tables to set beside the results.
         radii, context_radii: The paper's r and rho.
+        wide_tests: The test images on which all but the least context radius run. None is all of them.
         position: Whether a pixel's coordinates are features.
         order: The visiting order: random, raster or colouring.
         max_steps: The most cycles over an image.
@@ -48,35 +51,51 @@ def classify(
     require_list("experiment.radii", radii)
     require_list("experiment.context_radii", context_radii)
     require_count("experiment.max_steps", max_steps)
+    if wide_tests is not None:
+        require_count("experiment.wide_tests", wide_tests)
     recipes = {
         (radius, context): icpc.paper(radius, context, position, classifier=run.classifier, order=order)
-        for radius, context in itertools.product(radii, context_radii)
+        for radius, context in itertools.product(radii, sorted(context_radii))
     }
     data = run.load()
     if not data.training or any(case.truth is None for case in [*data.training, *data.cases]):
         raise ValueError("ICPC needs labelled images to train and to test on, as from data=shapes or data=folder")
 
     rows: list[Row] = []
-    pictured: dict[tuple[str, ...], list[np.ndarray]] = {}
+    pictures: dict[tuple[Any, ...], np.ndarray] = {}
     for (radius, context), recipe in recipes.items():
-        for row, labels in _trials(run, data, recipe, max_steps):
+        narrowest = context == min(context_radii)
+        tested = data if narrowest else data._replace(cases=data.cases[:wide_tests])
+        for row, labels in _trials(run, tested, recipe, max_steps):
             # Plain classification does not depend on the context radius, so it is recorded once.
-            if row["solver"] == "icpc" or context == context_radii[0]:
+            if narrowest or row["solver"] == "icpc":
                 settings = {"radius": radius, "context_radius": context if row["solver"] == "icpc" else ""}
                 rows.append({"case": row["case"], **settings, **row})
-                shown = pictured.setdefault((row["solver"], *settings.values()), [])
-                shown += [labels] if row["repeat"] == 0 and len(shown) < _PICTURED else []
+                if narrowest and row["case"] in [case.name for case in data.cases[:_PICTURED]]:
+                    pictures.setdefault((row["case"], row["solver"], radius), labels)
         log.info("r = %g, rho = %g: done", radius, context)
 
-    groups = grouped(rows, "solver", "radius", "context_radius")
-    ranked = sorted(groups, key=lambda setting: mean(groups[setting], "error_percent"))
-    best = [next(setting for setting in ranked if setting[0] == solver) for solver in ("pc", "icpc")]
-    figure = [
-        panels(case, {f"{s[0].upper()}, r = {s[1]:g}": pictured[s][index] for s in best})
-        for index, case in enumerate(data.cases[:_PICTURED])
-    ]
+    complete = [row for row in rows if wide_tests is None or row["context_radius"] in ("", min(context_radii))]
     counts = f"{len(data.training)} training and {len(data.cases)} test images."
-    sections = [f"# {title}", f"{data.description} {counts}", *_tables(rows, paper)]
+    sections = [f"# {title}", f"{data.description} {counts}", "## Error, %", _errors(complete, paper)]
+    if len(complete) < len(rows):
+        names = [case.name for case in data.cases[:wide_tests]]
+        sections += [
+            "## Error with wider contexts, %",
+            f"Their search is slow, so this table covers only {len(names)} of the test images. "
+            "`experiment.wide_tests=null` runs them all.",
+            _errors([row for row in rows if row["case"] in names], None),
+        ]
+    sections += ["## How the runs ended", _endings([row for row in rows if row["solver"] == "icpc"])]
+
+    # Like the paper, draw each method at its best radius.
+    groups = grouped([row for row in rows if row["context_radius"] in ("", min(context_radii))], "solver", "radius")
+    ranked = sorted(groups, key=lambda setting: mean(groups[setting], "error_percent"))
+    best = {solver: next(radius for name, radius in ranked if name == solver) for solver in ("pc", "icpc")}
+    figure = [
+        panels(case, {f"{solver.upper()}, r = {r:g}": pictures[case.name, solver, r] for solver, r in best.items()})
+        for case in data.cases[:_PICTURED]
+    ]
     return Report(rows, "\n\n".join(sections), functools.partial(save_panels, rows=figure))
 
 
@@ -97,7 +116,7 @@ def _trials(run: Run, data: DataSet, recipe: icpc.Recipe, max_steps: int) -> Ite
             yield {"case": case.name, "solver": solver, "repeat": repeat, "error_percent": error, **extra}, labels
 
 
-def _tables(rows: Sequence[Row], paper: str | None) -> list[str]:
+def _errors(rows: Sequence[Row], paper: str | None) -> str:
     errors = []
     for (radius,), own in grouped(rows, "radius").items():
         line = {"r": f"{radius:g}"}
@@ -105,7 +124,10 @@ def _tables(rows: Sequence[Row], paper: str | None) -> list[str]:
             line["PC" if context == "" else f"ICPC, rho = {context:g}"] = summary(group, "error_percent", 2)
         theirs = LOOG_VAN_GINNEKEN.get(paper or "", {}).get(radius, ("", ""))
         errors.append(line | {"paper's PC": theirs[0], "paper's ICPC, rho = 1": theirs[1]})
-    contextual = [row for row in rows if row["solver"] == "icpc"]
+    return markdown(errors)
+
+
+def _endings(rows: Sequence[Row]) -> str:
     endings = [
         {
             "r": f"{radius:g}",
@@ -114,6 +136,6 @@ def _tables(rows: Sequence[Row], paper: str | None) -> list[str]:
             "most cycles": max(row["steps"] for row in group),
             **{status: len(own) for (status,), own in grouped(group, "status").items()},
         }
-        for (radius, context), group in grouped(contextual, "radius", "context_radius").items()
+        for (radius, context), group in grouped(rows, "radius", "context_radius").items()
     ]
-    return ["## Error, %", markdown(errors), "## How the runs ended", markdown(endings)]
+    return markdown(endings)

@@ -81,7 +81,7 @@ def run_trials(run: Run, case: Case, entries: Sequence[Entry], labels: Row) -> l
         log.info("%s, %s: %s in %.2f s", case.name, describe_shape(energy.shape), batch[0][0].name, seconds)
         solved += [(*member, solution, seconds / len(batch)) for member, solution in zip(batch, solutions, strict=True)]
 
-    bound = max(float(solution.lower_bound) for _, _, solution, _ in solved)
+    bound = max((float(solution.lower_bound) for _, _, solution, _ in solved), default=-math.inf)
     trials = []
     for entry, repeat, solution, seconds in solved:
         error = math.nan if case.truth is None else float(metrics.error_rate(solution.labels, case.truth))

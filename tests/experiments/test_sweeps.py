@@ -1,0 +1,99 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+
+from mrfjax.experiments import tables
+
+JOB = "experiment=solve solver=graph-cut data.kinds=[bar] data.widths=[3] data.snr=[2] data.shape=[8,8]"
+SWEEP = f"mrfjax-experiment --multirun {JOB}"
+
+
+def finished():
+    """Each results.csv, with a mark that changes when it is written again."""
+    return {path: (path.stat().st_ino, path.read_text()) for path in Path().rglob("results.csv")}
+
+
+def test_a_failed_job_loses_no_other_and_the_merge_names_it(command):
+    command(f"{SWEEP} energy.weight=10,-1,2 seed=0,1 hydra.sweep.dir=sweep", fails="submodular")
+    assert len(finished()) == 4
+    assert command("mrfjax-merge sweep").err.count("solve-") == 2
+
+    rows = tables.read_csv(Path("sweep/merged.csv"))
+    assert list(tables.grouped(rows, "energy.weight", "seed")) == [("2", "0"), ("2", "1"), ("10", "0"), ("10", "1")]
+    text = Path("sweep/merged.md").read_text(encoding="utf-8")
+    assert f"| 2 | 2 | {(float(rows[0]['energy']) + float(rows[1]['energy'])) / 2:.1f} ± " in text
+    assert "| -1 |" in text.partition("failed")[2]
+    assert Path("sweep/merged.png").read_bytes().startswith(b"\x89PNG")
+    assert "| 2 | 1 | 1 |" in command("mrfjax-merge sweep --by seed").out
+    command("mrfjax-merge sweep --by sede", fails="--by must name one of")
+
+
+def test_the_same_command_resumes_an_interrupted_sweep(command):
+    command(f"{SWEEP} seed=0,1")
+    kept, lost = before = finished()
+    lost.unlink()
+    command(f"{SWEEP} seed=0,1")
+    assert set(finished()) == {kept, lost}
+    assert finished()[kept] == before[kept]
+
+
+def test_a_longer_sweep_runs_only_its_new_jobs(command):
+    command(f"{SWEEP} seed=1 hydra.sweep.dir=sweep")
+    before = finished()
+    command(f"{SWEEP} seed=0,1 hydra.sweep.dir=sweep")
+    assert len(finished()) == 2
+    assert before.items() < finished().items()
+
+
+def test_results_of_other_settings_do_not_count_as_finished(command):
+    for seed in (0, 1):
+        command(f"{SWEEP} seed={seed} hydra.sweep.dir=sweep hydra.sweep.subdir=same")
+    assert "seed: 1" in Path("sweep/same/config.yaml").read_text()
+
+
+def test_a_swept_group_does_not_hide_the_column_of_its_name(command):
+    command(f"{SWEEP} energy=potts,truncated-linear hydra.sweep.dir=sweep")
+    command("mrfjax-merge sweep")
+    rows = tables.read_csv(Path("sweep/merged.csv"))
+    assert [row["energy_choice"] for row in rows] == ["potts", "truncated-linear"]
+    assert float(rows[0]["energy"]) > float(rows[1]["energy"])
+
+
+def test_merging_needs_a_finished_job(command):
+    command("mrfjax-merge nowhere", fails="no finished job")
+
+
+@pytest.mark.parametrize(
+    ("plugin", "launcher"), [("joblib", "joblib hydra.launcher.n_jobs=2"), ("submitit", "submitit_local")]
+)
+def test_workers_match_the_basic_launcher_and_fill_the_compilation_cache(command, tmp_path, plugin, launcher):
+    pytest.importorskip(f"hydra_plugins.hydra_{plugin}_launcher")
+    overrides = f"--multirun {JOB} energy.weight=-1,2 hydra/launcher={launcher}"
+    environment = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
+    outcome = subprocess.run(
+        [Path(sys.executable).with_name("mrfjax-experiment"), *overrides.split()],
+        env=environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")},
+        capture_output=True,
+        text=True,
+    )
+    assert outcome.returncode == 1
+    assert "submodular" in outcome.stderr.splitlines()[-1]
+    assert list(tmp_path.glob("cache/mrfjax/*stacked*"))
+    (theirs,) = Path("multirun").glob("*/*/results.csv")
+    command(f"{SWEEP} energy.weight=2 hydra.sweep.dir=basic")
+    (ours,) = tables.read_csv(Path("basic", theirs.parent.name, "results.csv"))
+    assert [row["energy"] for row in tables.read_csv(theirs)] == [ours["energy"]]
+
+
+def test_distributed_joins_the_processes_first_and_only_the_first_writes(command, monkeypatch):
+    joined = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda: joined.append(True))
+    command(f"mrfjax-experiment {JOB}")
+    assert (joined, len(finished())) == ([], 1)
+    monkeypatch.setattr(jax, "process_index", lambda: 1)
+    command(f"mrfjax-experiment {JOB} distributed=true")
+    assert (joined, len(finished())) == ([True], 1)
