@@ -1,4 +1,4 @@
 _target_: mrfjax.icpc.MLP
 hidden: [128, 64]
-max_steps: 4000
+max_steps: 6000
 learning_rate: 0.004

@@ -34,6 +34,8 @@ def choice(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
     variants = {
         "default": default,
         "no-augmentation": default.replace(augmentation=None),
+        "no-blots": default.replace(augmentation=icpc.Augmentation(blots=0)),
+        "no-pruning": default.replace(context=icpc.WideContext(min_doubt=0.005)),
         "no-position": icpc.default(position=False),
         "derivatives": default.replace(
             features=[icpc.Position(relative=True), icpc.GaussianDerivatives((1, 2, 4, 8, 16))]

@@ -30,7 +30,7 @@ class Augmentation(Part):
         blots: the same for a few soft light or dark patches, which teach a stage to trust the context.
     """
 
-    copies: int = eqx.field(static=True, default=300)
+    copies: int = eqx.field(static=True, default=400)
     rotation: float = eqx.field(static=True, converter=float, default=0.07)
     zoom: float = eqx.field(static=True, converter=float, default=0.08)
     shift: float = eqx.field(static=True, converter=float, default=0.05)

@@ -60,7 +60,7 @@ class Setting(NamedTuple):
         geometry = spacing, np.zeros(model.ndim), np.multiply(scene.extent, zooms)
         return cls(
             Blocks.plan(model.recipe, shape, tuple(spacing), scene.block_size),
-            View(image, *(jnp.asarray(part.astype(np.float32)) for part in geometry)),
+            View(image, *(part.astype(np.float32) for part in geometry)),
             None if estimate is None else estimate.on_grid(shape, zooms),
             zooms,
         )

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mrfjax.grid import Offset, ball
-from mrfjax.icpc.features import MAX_RADIUS, Rings, View
+from mrfjax.icpc.features import MAX_RADIUS, Rings, View, ring_reach
 from mrfjax.icpc.filters import Maps, Reader, taps
 from mrfjax.icpc.parts import Part, check_range, floats
 
@@ -100,7 +100,7 @@ class WideContext(Part):
         return Rings(self.scales, diagonals=others.ndim <= 3)(view._replace(image=others))
 
     def reach(self, spacing: float) -> float:
-        return Rings(self.scales).reach(spacing)
+        return ring_reach(self.scales)
 
 
 Context = LabelContext | WideContext

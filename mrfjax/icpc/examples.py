@@ -130,7 +130,7 @@ def grey_scale(summaries: Sequence[Summary]) -> tuple[np.ndarray, np.ndarray]:
     return origin, 2.0 ** np.rint(np.log2(np.where(spread > 1 / _BRIGHTEST, spread, 1)))
 
 
-def variation(summaries: Sequence[Summary], normalised: bool) -> float:
+def variation(summaries: Sequence[Summary], *, normalised: bool) -> float:
     """How much a class's mean differs between images, in units of the spread of an image's grey values."""
     typical = np.mean([summary.spread for summary in summaries], axis=0)
     means: dict[int, list[np.ndarray]] = {}

@@ -4,7 +4,7 @@ import abc
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -26,10 +26,10 @@ class View(NamedTuple):
 
     image: Float[Array, "channels *grid"]
     """Grey values of about unit spread, with NaN where there is no pixel."""
-    spacing: Float[Array, " axes"]
-    corner: Float[Array, " axes"]
+    spacing: Float[Any, " axes"]
+    corner: Float[Any, " axes"]
     """Where this block starts in the whole image, in pixels."""
-    extent: Float[Array, " axes"]
+    extent: Float[Any, " axes"]
     """The size of the whole image, in pixels."""
 
 
@@ -140,7 +140,7 @@ class Rings(Feature):
         return joined([at_scale(scale) for scale in self.scales])
 
     def reach(self, spacing: float) -> float:
-        return SIGMAS_OF_REACH * max(self.scales) + _ring_radius(max(self.scales))
+        return ring_reach(self.scales)
 
 
 class Function(Feature):
@@ -183,6 +183,11 @@ def _around(maps: Maps, offsets: Sequence[Offset]) -> Callable[[Array], Array]:
         return jnp.where(jnp.isnan(values), values[:, len(offsets) // 2, None], values)
 
     return filled
+
+
+def ring_reach(scales: Sequence[float]) -> float:
+    """How many pixels far rings of these scales see."""
+    return SIGMAS_OF_REACH * max(scales) + _ring_radius(max(scales))
 
 
 def _ring_radius(scale: float) -> int:

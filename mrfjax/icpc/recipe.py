@@ -100,5 +100,5 @@ def default(position: bool = True, *, classifier: Classifier | None = None) -> R
         reduction=None,
         augmentation=Augmentation(),
         normalise=None,
-        max_samples=300_000,
+        max_samples=400_000,
     )

@@ -3,16 +3,16 @@
 import functools
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array
 
 from mrfjax.icpc.blocks import Blocks, reader, sweep
-from mrfjax.icpc.cascade import Estimate, Scene, Setting, doubtful, estimates
+from mrfjax.icpc.cascade import Estimate, Setting, doubtful, estimates
 from mrfjax.icpc.context import OUTSIDE, LabelContext
+from mrfjax.icpc.course import Lesson
 from mrfjax.icpc.features import View
 from mrfjax.icpc.filters import Maps
 from mrfjax.icpc.model import Model
@@ -24,16 +24,6 @@ MAX_BYTES = 1 << 30
 
 _RESERVED_SHARE = 0.25
 """This much of a draw is shared equally between the classes, so that a rare one is not missed."""
-
-
-class Lesson(NamedTuple):
-    """A training image, or a copy of one."""
-
-    scene: Scene
-    classes: Int[np.ndarray, "*grid"]
-    """OUTSIDE where there is no label."""
-    share: float
-    """Its part of the budget."""
 
 
 def draw(

@@ -48,7 +48,7 @@ class MLP(Classifier):
 
     hidden: tuple[int, ...] = eqx.field(static=True, converter=tuple, default=(128, 64))
     epochs: float = eqx.field(static=True, converter=float, default=10.0)
-    max_steps: int = eqx.field(static=True, default=4000)
+    max_steps: int = eqx.field(static=True, default=6000)
     batch_size: int = eqx.field(static=True, default=512)
     learning_rate: float = eqx.field(static=True, converter=float, default=4e-3)
     sparsity: float = eqx.field(static=True, converter=float, default=30.0)

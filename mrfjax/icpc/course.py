@@ -1,0 +1,78 @@
+"""The training images as the stages get to see them: on the model's grid, distorted, and padded."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Int
+
+from mrfjax.icpc.cascade import Estimate, Scene
+from mrfjax.icpc.context import OUTSIDE, WideContext
+from mrfjax.icpc.examples import Examples, Summary, variation
+from mrfjax.icpc.filters import zoomed
+from mrfjax.icpc.model import Model, Spacing
+
+_MAX_VARIATION = 0.25
+
+
+class Lesson(NamedTuple):
+    """A training image, or a copy of one."""
+
+    scene: Scene
+    classes: Int[np.ndarray, "*grid"]
+    """OUTSIDE where there is no label."""
+    share: float
+    """Its part of the budget."""
+
+
+class Course:
+    """The lessons of each stage.
+
+    Attributes:
+        copies: how many lessons each example gives.
+        num_labelled: about how many labelled pixels they hold in all; exactly, if they are the examples.
+    """
+
+    def __init__(
+        self, model: Model, examples: Examples, summaries: dict[int, Summary], spacings: list[Spacing]
+    ) -> None:
+        self._model, self._examples, self._spacings = model, examples, spacings
+        self._zooms = {index: model.zooms(spacings[index]) for index in summaries}
+        self._labelled = {i: math.ceil(one.num_labelled * math.prod(self._zooms[i])) for i, one in summaries.items()}
+        self._variation = min(_MAX_VARIATION, variation(list(summaries.values()), normalised=model.normalised))
+        shapes = [zoomed(one.shape, self._zooms[index]) for index, one in summaries.items()]
+        self._largest = np.max(shapes, axis=0)
+        augment = model.recipe.augmentation
+        self.copies = 1 if augment is None else augment.copies_of_each(len(shapes), sum(map(math.prod, shapes)))
+        self.num_labelled = self.copies * sum(self._labelled.values())
+
+    def lessons(self, index: int, random: np.random.Generator) -> Iterator[Lesson]:
+        """One example, or its copies."""
+        grey, classes = self._on_grid(index)
+        recipe, shape = self._model.recipe, classes.shape
+        spacing = self._model.spacing if isinstance(recipe.context, WideContext) else self._spacings[index]
+        # Images of similar sizes are padded to one shape, and so share their compiled programs.
+        canvas = self._largest // 2 ** np.log2(self._largest / shape).astype(int)
+        padding = [(0, extra) for extra in canvas - shape]
+        for _ in range(self.copies):
+            copy, known = grey, classes
+            if recipe.augmentation is not None:
+                copy, known = recipe.augmentation(grey, classes, spacing, self._variation, random)
+            yield Lesson(
+                Scene(jax.device_put(np.pad(copy, [(0, 0), *padding], constant_values=np.nan)), spacing, shape),
+                np.pad(known, padding, constant_values=OUTSIDE),
+                self._labelled[index] / self.num_labelled,
+            )
+
+    def _on_grid(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        image, labels, labelled = self._examples[index]
+        classes = np.where(labelled, np.searchsorted(np.asarray(self._model.label_values), labels), OUTSIDE)
+        grey, zooms = np.asarray(self._model.grey(image)), self._zooms[index]
+        if set(zooms) != {1}:
+            shape = zoomed(labels.shape, zooms)
+            grey = np.asarray(Estimate(jax.device_put(grey), (1.0,) * labels.ndim).on_grid(shape, zooms))
+            along = (((np.arange(n) + 0.5) / zoom).astype(np.intp) for n, zoom in zip(shape, zooms, strict=True))
+            classes = classes.take(np.ravel_multi_index(np.ix_(*along), classes.shape, mode="clip"))
+        return grey, classes.astype(np.int16)
