@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import grid
@@ -73,15 +74,16 @@ def cheapest(cost_of: Callable[[Any], Array], num_labels: int) -> tuple[Array, A
     rest = np.arange(1, num_labels, dtype=dtype)
     if num_labels <= UNROLLED_LABELS:
         return functools.reduce(compare, rest, best)
-    return jax.lax.scan(lambda best, label: (compare(best, label), None), best, rest)[0]
+    return lax.scan(lambda best, label: (compare(best, label), None), best, rest)[0]
 
 
 def typical(values: Array) -> Float[Array, ""]:
     """The upper quartile of the sizes that are neither zero nor infinite, or zero if there are none."""
-    sizes = jnp.where(jnp.isfinite(values), jnp.abs(values), 0).ravel()
+    sizes = jnp.where(jnp.isfinite(values), jnp.abs(values), 0)
     if sizes.size <= 1:
         return sizes.sum()
-    sample = jnp.sort(sizes[:: sizes.size // 256 | 1])
+    per_axis = round(256 ** (1 / sizes.ndim))
+    sample = jnp.sort(lax.slice(sizes, [0] * sizes.ndim, sizes.shape, [n // per_axis | 1 for n in sizes.shape]).ravel())
     count = jnp.count_nonzero(sample)
     return jnp.where(count > 0, sample[-1 - count // 4], sizes.max())
 
@@ -205,6 +207,8 @@ class FactorGraph(eqx.Module):
     unary: Float[Array, "K *grid"]
     factors: tuple[Factor, ...]
     inside: Bool[Array, "*grid"]
+    mesh: Mesh | None = eqx.field(static=True, default=None)
+    """The devices that a solver should use."""
 
     @property
     def num_sites(self) -> Int[Array, ""]:
@@ -236,7 +240,7 @@ class FactorGraph(eqx.Module):
     def unit(self) -> Float[Array, ""]:
         """The typical cost of the strongest clique. Settings in this unit suit an energy of any scale."""
         unit = jnp.max(jnp.array([0.0, *(factor.typical_cost(self.num_labels) for factor in self.factors)]))
-        return jax.lax.cond(unit > 0, lambda: unit, lambda: jnp.maximum(typical(self.unary), 1e-30))
+        return lax.cond(unit > 0, lambda: unit, lambda: jnp.max(self.unary, where=self.allowed, initial=1e-30))
 
     @property
     def coupling(self) -> Float[Array, ""]:

@@ -8,9 +8,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax import grid
+from mrfjax import devices, grid
 from mrfjax.energies.graph import Factor, FactorGraph, least
 from mrfjax.energies.values import as_float, as_pytree, is_concrete
 from mrfjax.fusion import apart
@@ -67,17 +68,18 @@ class MRF(eqx.Module):
     def inside(self) -> Bool[Array, "*grid"]:
         return jnp.ones(self.shape, bool) if self.mask is None else self.mask
 
-    def factors(self) -> tuple[Factor, ...]:
-        return tuple(factor for prior in self.priors for factor in prior.factors(self.inside, self.num_labels))
+    def factors(self, mesh: Mesh | None = None) -> tuple[Factor, ...]:
+        inside = devices.split(self.inside, mesh)
+        return tuple(factor for prior in self.priors for factor in prior.factors(inside, self.num_labels))
 
-    def graph(self) -> tuple[FactorGraph, Float[Array, ""]]:
+    def graph(self, mesh: Mesh | None = None) -> tuple[FactorGraph, Float[Array, ""]]:
         """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""
-        unary = apart(lambda: jnp.moveaxis(self.unary, -1, 0))
+        unary = apart(lambda: jnp.moveaxis(devices.split(self.unary, mesh), -1, 0))
         if self.mask is not None:
             only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
             unary = apart(lambda: jnp.where(self.inside[None], unary, only_zero))
         floor = apart(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
-        graph = FactorGraph(unary - floor[None], self.factors(), self.inside)
+        graph = FactorGraph(unary - floor[None], self.factors(mesh), devices.split(self.inside, mesh), mesh)
         return graph, floor.sum()
 
     def __call__(self, labels: ArrayLike) -> Float[Array, ""]:
@@ -131,7 +133,20 @@ class BlackBox(eqx.Module):
             raise ValueError(f"a BlackBox function must return one number, but gave shape {energy.shape}")
         return energy
 
-    # The rest is the part of FactorGraph's interface that sampling needs.
+
+class Opaque(eqx.Module):
+    """A `BlackBox`, with the part of `FactorGraph`'s interface that sampling needs."""
+
+    box: BlackBox
+    mesh: Mesh | None = eqx.field(static=True)
+
+    @property
+    def shape(self) -> Shape:
+        return self.box.shape
+
+    @property
+    def num_labels(self) -> int:
+        return self.box.num_labels
 
     @property
     def num_sites(self) -> int:
@@ -146,7 +161,7 @@ class BlackBox(eqx.Module):
         return jnp.ones((self.num_labels, *self.shape), bool)
 
     def energies(self, samples: Int[Array, "*grid S"]) -> Float[Array, " S"]:
-        return jax.vmap(self, in_axes=-1)(samples)
+        return jax.vmap(self.box, in_axes=-1)(samples)
 
 
 Energy = MRF | BlackBox

@@ -38,11 +38,13 @@ class Findings(NamedTuple):
 
 
 class Solver(eqx.Module):
-    """An `init` and a `step`. The problem is a `FactorGraph` or, if the scope is `ANY`, also a `BlackBox`."""
+    """An `init` and a `step`. The problem is a `FactorGraph` or, if the scope is `ANY`, also an `Opaque`."""
 
     max_steps: eqx.AbstractVar[int]
     scope: ClassVar[Scope]
     stochastic: ClassVar[bool] = False
+    splits_grid: ClassVar[bool] = True
+    """Whether each device of a mesh holds a slab of the problem, rather than all of it."""
 
     def __check_init__(self) -> None:
         require_count("max_steps", self.max_steps)

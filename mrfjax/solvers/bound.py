@@ -6,9 +6,10 @@ through it, and the chains' exact minima add up to no more than the minimum of t
 
 import jax.numpy as jnp
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
-from mrfjax import grid
+from mrfjax import devices, grid
 from mrfjax.energies.graph import Edges, FactorGraph
 from mrfjax.solvers.lattice import LEFT, RIGHT, Lattice, Messages
 from mrfjax.solvers.messages import min_sum
@@ -26,11 +27,13 @@ def lower_bound(graph: FactorGraph, lattice: Lattice, to_left: Messages, to_righ
     ]
     share = (graph.unary + sum(along)) / len(along)
     return jnp.sum(
-        jnp.array([_chain_minima(share - own, edges) for own, edges in zip(along, graph.edges, strict=True)])
+        jnp.array(
+            [_chain_minima(share - own, edges, graph.mesh) for own, edges in zip(along, graph.edges, strict=True)]
+        )
     )
 
 
-def _chain_minima(costs: Float[Array, "K *grid"], edges: Edges) -> Float[Array, ""]:
+def _chain_minima(costs: Float[Array, "K *grid"], edges: Edges, mesh: Mesh | None) -> Float[Array, ""]:
     """Dynamic programming along all the chains at once."""
     offset, weight, table = max(edges.ends(), key=lambda end: end[0])
     # Lowering a cost keeps the bound valid, and finite ones never make zero times infinity.
@@ -42,6 +45,7 @@ def _chain_minima(costs: Float[Array, "K *grid"], edges: Edges) -> Float[Array, 
     def in_slabs(array: Array) -> Array:
         """Slabs one step thick, as (slabs, K, step, *other axes)."""
         array = jnp.moveaxis(array, axis + 1, 0)
+        array = devices.split(array, mesh, 2) if array.ndim > 2 else array
         array = grid.pad(array, [0], [-len(array) % offset[axis]])
         return array.reshape(-1, offset[axis], *array.shape[1:]).swapaxes(1, 2)
 

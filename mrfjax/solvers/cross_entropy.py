@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax import grid
+from mrfjax import devices, grid
 from mrfjax.energies.graph import FactorGraph
-from mrfjax.energies.mrf import BlackBox
+from mrfjax.energies.mrf import Opaque
 from mrfjax.fusion import apart
 from mrfjax.solvers import sampling
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_count, require_range, static
 
-Problem = FactorGraph | BlackBox
+Problem = FactorGraph | Opaque
 
 
 class State(NamedTuple):
@@ -45,6 +45,7 @@ class CrossEntropy(Solver):
 
     scope: ClassVar = Scope.ANY
     stochastic: ClassVar = True
+    splits_grid: ClassVar = False
 
     def __check_init__(self) -> None:
         require_range("rho", self.rho, "(0, 1)")
@@ -103,11 +104,13 @@ class Population(NamedTuple):
         limits = grid.pad(sampling.thresholds(probabilities), [0] * probabilities.ndim, (0, *problem.reach))
         # A CPU wants chunks that fit its cache and fill its vectors; an accelerator wants few, large ones.
         draws = 2**20 if jax.default_backend() == "cpu" else 2**26
-        chunk = 64 * max(1, min(draws // math.prod(problem.shape), capacity) // 64)
+        chunk = 64 * max(1, min(draws // math.prod(problem.shape), capacity) // 64) * devices.count(problem.mesh)
         site_key, sample_key = jax.random.split(key)
-        sample_tags = sampling.tags(sample_key, (-(-capacity // chunk) * chunk,))
+        sample_tags = jnp.pad(sampling.tags(sample_key, (capacity,)), [(0, 0), (0, -capacity % chunk)])
         site_tags = sampling.tags(site_key, limits.shape[1:])
-        return Population(limits, site_tags, sample_tags, jnp.arange(chunk, dtype=jnp.int32))
+        return Population(
+            limits, site_tags, sample_tags, devices.split(jnp.arange(chunk, dtype=jnp.int32), problem.mesh)
+        )
 
     def draw(self, indices: Int[Array, " S"]) -> Int[Array, "*padded S"]:
         return apart(sampling.draw, self.limits, self.site_tags, self.sample_tags[:, indices])

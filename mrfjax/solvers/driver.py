@@ -1,5 +1,6 @@
 """`solve`: the one loop that runs every solver."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -7,12 +8,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax import loop
+from mrfjax import devices, loop
 from mrfjax.energies.graph import Edges, FactorGraph, label_dtype
-from mrfjax.energies.mrf import MRF, BlackBox, Energy, invalid_values
-from mrfjax.energies.values import raise_if_any
+from mrfjax.energies.mrf import MRF, BlackBox, Energy, Opaque, invalid_values
+from mrfjax.energies.values import is_concrete, raise_if_any
+from mrfjax.grid import Shape
 from mrfjax.loop import Progress, Status
 from mrfjax.solvers.base import Scope, Solver
 from mrfjax.solvers.choice import best_solver, require_scope
@@ -44,7 +47,7 @@ class _Setting(NamedTuple):
     """What stays fixed through the loop."""
 
     solver: Solver
-    problem: FactorGraph | BlackBox
+    problem: FactorGraph | Opaque
     constant: Array
     key: Array
     objections: dict[str, Bool[Array, ""]]
@@ -65,6 +68,7 @@ def solve(
     *,
     key: Array | None = None,
     progress: Progress | None = None,
+    mesh: Mesh | None = None,
 ) -> Solution:
     """Minimise an energy. This is a pure function, which runs under `jit` and `vmap`.
 
@@ -73,6 +77,7 @@ def solve(
         solver: By default, the best one for this kind of energy.
         key: Required by a stochastic solver that you name. If `solve` chooses, it uses `jax.random.key(0)`.
         progress: Called a few times a second with the steps done, `max_steps` and the best energy.
+        mesh: Devices to share the work. `CrossEntropy` splits its samples, and the others the grid's first axis.
 
     Raises:
         ValueError: If the solver cannot handle the energy. Where that depends on traced values, such as a
@@ -89,16 +94,26 @@ def solve(
         if any(new is not old for new, old in zip(priors, energy.priors, strict=True)):
             energy = MRF(energy.unary, *priors, mask=energy.mask)
 
+    mesh = devices.in_a_row(mesh)
+    if mesh is not None and isinstance(energy, MRF) and (solver is None or solver.splits_grid):
+        energy = jax.tree.map(functools.partial(_handed_out, mesh=mesh, shape=energy.shape), energy)
+
     run = _run_compiled if progress is None else functools.partial(_run, progress=progress)
-    solution, objections = run(energy, solver, key)
+    solution, objections = run(energy, solver, key, mesh)
     raise_if_any(objections)
     return solution
 
 
+def _handed_out(array: Array, mesh: Mesh, shape: Shape) -> Array:
+    """An array over the grid as a slab on each device, if it divides evenly, as an array outside `jit` must."""
+    even = jnp.shape(array)[:1] == shape[:1] and jnp.ndim(array) >= len(shape) and shape[0] % mesh.size == 0
+    return jax.device_put(array, devices.along(mesh, 0)) if even and is_concrete(array) else array
+
+
 def _run(
-    energy: Energy, solver: Solver | None, key: Array | None, progress: Progress | None = None
+    energy: Energy, solver: Solver | None, key: Array | None, mesh: Mesh | None, progress: Progress | None = None
 ) -> tuple[Solution, dict[str, Array]]:
-    setting, carry = _start(energy, solver, key)
+    setting, carry = _start(energy, solver, key, mesh)
     carry = loop.run(
         functools.partial(_advance, setting),
         carry,
@@ -109,18 +124,19 @@ def _run(
     return _finish(setting, carry), setting.objections
 
 
-_run_compiled = jax.jit(_run)
+_run_compiled = jax.jit(_run, static_argnames="mesh")
 
 
-@jax.jit
-def _start(energy: Energy, solver: Solver | None, key: Array | None) -> tuple[_Setting, _Carry]:
-    problem: FactorGraph | BlackBox
+@functools.partial(jax.jit, static_argnames="mesh")
+def _start(energy: Energy, solver: Solver | None, key: Array | None, mesh: Mesh | None) -> tuple[_Setting, _Carry]:
+    problem: FactorGraph | Opaque
     if isinstance(energy, MRF):
-        problem, constant = energy.graph()
+        problem, constant = energy.graph(mesh if solver is None or solver.splits_grid else None)
+        problem = dataclasses.replace(problem, mesh=mesh)
         scope = Scope.PAIRWISE if all(isinstance(f, Edges) for f in problem.factors) else Scope.LOCAL
         objections = invalid_values(problem, constant)
     else:
-        problem, constant, scope, objections = energy, jnp.float32(0), Scope.ANY, {}
+        problem, constant, scope, objections = Opaque(energy, mesh), jnp.float32(0), Scope.ANY, {}
     solver = best_solver(scope, problem.num_labels) if solver is None else solver
     require_scope(solver, scope)
     objections |= solver.objections(problem)

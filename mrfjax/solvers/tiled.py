@@ -1,5 +1,6 @@
 """Cross entropy in small tiles, which makes its cost linear in the sites."""
 
+import dataclasses
 import functools
 import math
 from typing import ClassVar, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax import grid, worklist
+from mrfjax import devices, grid, worklist
 from mrfjax.energies.graph import FactorGraph, trailing
 from mrfjax.fusion import apart
 from mrfjax.solvers import sampling
@@ -83,15 +84,31 @@ class TiledCrossEntropy(Solver):
         """Improve each tile of one random tiling."""
         length = self.tile or max(2, round(20 ** (1 / labels.ndim)))
         tiling = Tiling(graph.shape, graph.reach, tuple(min(length, size) for size in graph.shape))
+
+        def in_slab(arrays: tuple, first_row: Array) -> Array:
+            unary, inside, labels, *weights = arrays
+            factors = tuple(dataclasses.replace(f, weight=w[0]) for f, w in zip(graph.factors, weights, strict=True))
+            slab = FactorGraph(unary, factors, inside[0])
+            origin = jnp.zeros(len(slab.shape), jnp.int32).at[0].set(first_row)
+            return self._improve(slab, tiling._replace(shape=slab.shape), origin, labels[0], key)[None]
+
+        arrays = (graph.unary, graph.inside[None], labels[None], *(factor.weight[None] for factor in graph.factors))
+        return devices.slabwise(in_slab, arrays, tiling.window[0], graph.mesh)[0]
+
+    def _improve(self, graph: FactorGraph, tiling: Tiling, origin: Array, labels: Labels, key: Array) -> Labels:
+        """A round on the part of the grid that starts at `origin`. A tile's draws depend only on where it lies."""
         shift_key, site_key, tile_key = jax.random.split(key, 3)
-        corners = tiling.corners(jax.random.randint(shift_key, (labels.ndim,), 0, np.array(tiling.period), jnp.int32))
+        period = np.array(tiling.period, np.int32)
+        corners = tiling.corners((jax.random.randint(shift_key, origin.shape, 0, period, jnp.int32) + origin) % period)
         live = read(apart(_boundary, labels, graph.inside), tiling.core(tiling.sites(corners)))
         live = live.reshape(-1, corners.shape[1]).any(0)
         site_tags = sampling.tags(site_key, (self.iterations, self.samples, *tiling.tile))
+        seeds = sampling.tags(tile_key, (1,))
 
         def improve(flat: Array, tiles: Array, valid: Array) -> Array:
             sites = apart(tiling.sites, corners[:, tiles])
-            tile_tags = sampling.tags(jax.random.fold_in(tile_key, tiles[0]), (len(tiles),))
+            places = (corners[:, tiles] + origin[:, None]).astype(jnp.uint32)
+            tile_tags = functools.reduce(lambda tags, place: sampling.mix(tags + place[None]), places, seeds)
             move = Move.of(graph, tiling, sites, labels, tile_tags[0])
             taken = self.search(move, site_tags, tile_tags)
             targets = jnp.where(taken & trailing(valid, labels.ndim + 1).T, tiling.core(sites), labels.size)

@@ -83,16 +83,16 @@ class Move(eqx.Module):
     @staticmethod
     def of(graph: FactorGraph, tiling: Tiling, sites: Array, labels: Array, seeds: UInt32[Array, " T"]) -> "Move":
         """Each tile picks evenly among the labels in its window: the one whose hash with its seed is greatest."""
-        old, core = read(labels, sites), tiling.core(sites)
+        old, inside, core = read(labels, sites), read(graph.inside, sites), tiling.core(sites)
         wide, axes = old.astype(jnp.uint32), tuple(range(labels.ndim))
         hashes = sampling.mix(wide + jnp.expand_dims(seeds, axes)) >> 16 << 16 | wide
-        label = (jnp.where(read(graph.inside, sites), hashes, 0).max(axes, keepdims=True) & 0xFFFF).astype(old.dtype)
+        label = (jnp.where(inside, hashes, 0).max(axes, keepdims=True) & 0xFFFF).astype(old.dtype)
 
         def unary(taken: Array) -> Array:
             return graph.unary.reshape(graph.num_labels, -1).at[taken, core].get(mode="clip")
 
         change = unary(label) - unary(tiling.core(old))
-        free = (core < labels.size) & (tiling.core(old) != label) & (change < jnp.inf)
+        free = tiling.core(inside) & (tiling.core(old) != label) & (change < jnp.inf)
         return Move(tiling, label, old, free, jnp.where(free, change, 0), tiling.cliques(graph, sites))
 
     def energies(self, taken: Bool[Array, "S *tile T"]) -> Float[Array, "S T"]:

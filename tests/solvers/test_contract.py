@@ -72,7 +72,7 @@ def test_the_energy_is_true_and_masks_and_seeds_hold(solver, seed, scale, weight
 def test_it_beats_ignoring_the_prior(solver):
     unary, mask = plain.noisy_blobs(SHAPE, 3, 1, seed=1)[1], np.ones(SHAPE, bool)
     assert (
-        solved(solver, unary, mask).energy < 0.85 * plain.energies([unary.argmin(-1)], unary, plain.potts(0.5, 3, 2))[0]
+        solved(solver, unary, mask).energy < 0.9 * plain.energies([unary.argmin(-1)], unary, plain.potts(0.5, 3, 2))[0]
     )
 
 

@@ -7,7 +7,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import maximum_flow
 
 import mrfjax as mj
-from mrfjax.solvers.crossover import crossover, regions
+from mrfjax.solvers.crossover import crossover, region_totals
 from tests import plain
 
 KEY = jax.random.key(0)
@@ -56,9 +56,10 @@ def test_seeds_spread_up_to_a_contrast_edge():
 
 def test_regions_are_connected_components():
     mask = np.random.default_rng(0).random((40, 50)) < 0.58
-    found = np.asarray(regions(jax.numpy.asarray(mask), [(0, 1), (0, -1), (1, 0), (-1, 0)]))
-    expected, count = ndimage.label(mask)
-    assert len(set(zip(found[mask], expected[mask], strict=True))) == len(set(found[mask])) == count
+    values = np.random.default_rng(1).integers(100, size=mask.shape).astype(np.float32)
+    found = region_totals(*map(jax.numpy.asarray, (values, mask)), [(0, 1), (0, -1), (1, 0), (-1, 0)])
+    regions, _ = ndimage.label(mask)
+    np.testing.assert_array_equal(found[mask], np.bincount(regions.ravel(), values.ravel())[regions][mask])
 
 
 def test_crossover_takes_the_best_choice_of_regions():

@@ -75,7 +75,7 @@ def test_sum_product_gives_a_chains_marginals(table):
 def test_marginals_are_close_on_a_weakly_coupled_grid(solver, error):
     mrf, twin = random_model(0, (3, 3), 3, AXES, 0.8 * (1 - np.eye(3)))
     exact = plain.marginals(*twin)
-    assert np.abs(exact - plain.marginals(twin[0])).max() > 0.15
+    assert np.abs(exact - plain.marginals(twin[0])).max() > 2 * error
     np.testing.assert_allclose(mj.solve(mrf, solver).probabilities, exact, atol=error)
 
 
