@@ -71,9 +71,10 @@ def _against_direct(problem: Problem) -> dict[str, Any]:
 
 def _against_expansion(problem: Problem) -> dict[str, Any]:
     (ours, compiling), peak = in_fresh_process(_run, problem, mj.TiledCrossEntropy(), 0)
+    ratio = problem.energy(ours.result.labels) / problem.energy(peers.gco(problem).result)
     return {
         "energy": problem.name,
-        "above gco": f"{100 * (problem.energy(ours.result.labels) / problem.energy(peers.gco(problem).result) - 1):+.3f}%",
+        "above gco": f"{100 * (ratio - 1):+.3f}%",
         "steps": int(ours.result.num_steps),
         "s": ours.best,
         "µs per site": 1e6 * ours.best / ours.result.labels.size,

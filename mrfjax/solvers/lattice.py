@@ -16,7 +16,7 @@ from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax import grid
+from mrfjax import devices, grid
 from mrfjax.energies.graph import FactorGraph, Table, cheapest, least, lesser
 from mrfjax.fusion import apart, round_up
 from mrfjax.grid import Offset, Shape
@@ -42,6 +42,8 @@ class Layout(eqx.Module):
 
     shape: Shape = eqx.field(static=True)
     offsets: tuple[Offset, ...] = eqx.field(static=True)
+    slabs: int = eqx.field(static=True)
+    """The devices. With unequal numbers of rows, they would gather the grid to flatten it."""
 
     @property
     def checkerboard(self) -> bool:
@@ -49,7 +51,8 @@ class Layout(eqx.Module):
 
     @property
     def padded(self) -> Shape:
-        return (self.shape[0], *(size | self.checkerboard for size in self.shape[1:]))
+        rows = self.shape[0] + -self.shape[0] % self.slabs
+        return (rows, *(size | self.checkerboard for size in self.shape[1:]))
 
     @property
     def margin(self) -> int:
@@ -123,7 +126,7 @@ class Lattice(eqx.Module):
 
     @staticmethod
     def of(graph: FactorGraph, unit: Array, dtype: DTypeLike) -> "Lattice":
-        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges))
+        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges), devices.count(graph.mesh))
         links = []
         for edges in graph.edges:
             scale = jnp.where(edges.typical_weight > 0, edges.typical_weight, unit)

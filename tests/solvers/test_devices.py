@@ -12,6 +12,7 @@ import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import mrfjax as mj
+from mrfjax import devices
 from tests import plain
 
 KEY = jax.random.key(0)
@@ -49,12 +50,13 @@ def test_a_grid_that_divides_unevenly_is_split_and_gives_the_same_labels(solver)
     def run(mrf, mesh):
         # Padded, because an array leaves `jit` in equal parts or whole.
         result = mj.solve(mrf, solver, key=KEY, mesh=mesh)
-        return jax.numpy.pad(result.labels, [(0, 1), (0, 0)]), result.energy, result.lower_bound
+        return devices.split(jax.numpy.pad(result.labels, [(0, 1), (0, 0)]), mesh), result.energy, result.lower_bound
 
     (one, expected), (four, found) = (compiled(lambda mrf, m=mesh: run(mrf, m), mrf) for mesh in (None, MESH))
     np.testing.assert_array_equal(found[0], expected[0])
     np.testing.assert_allclose(found[1:], expected[1:], rtol=1e-5)
-    assert largest_exchange(four) <= 1.1 * unary.size / 4
+    largest = largest_exchange(four)
+    assert largest <= 1.1 * unary.size / 4
     assert four.memory_analysis().temp_size_in_bytes < 0.6 * one.memory_analysis().temp_size_in_bytes
 
 
@@ -89,7 +91,8 @@ from jax.experimental.multihost_utils import process_allgather
 import mrfjax as mj
 
 address, rank, path = sys.argv[1:]
-jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address, cluster_detection_method="deactivate")
+jax.distributed.initialize(address, 2, int(rank), cluster_detection_method="deactivate",
+                           coordinator_bind_address=address)
 result = mj.solve(mj.MRF(np.load(path), mj.Potts(1)), mesh=jax.sharding.Mesh(jax.devices(), ("devices",)))
 assert not result.labels.is_fully_addressable
 np.save(f"{path}.{rank}.npy", process_allgather(result.labels, tiled=True))
