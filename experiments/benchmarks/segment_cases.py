@@ -1,14 +1,14 @@
 """BrainWeb scans with known labels, at several levels of noise and bias."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from mrfjax import io
 
-NOISE_PERCENTS = (3, 5, 7, 9)
-BIAS_PERCENTS = (0, 20, 40)
+CASES = ["noisy", *(f"{noise}-{bias}" for noise in (3, 5, 7, 9) for bias in (0, 20, 40))]
+"""BrainWeb's own noisy scan, and simulations named by their percentages of noise and bias."""
+
 _WHITE_MATTER = 3
 _NUM_COILS = 6
 
@@ -35,12 +35,11 @@ def simulate(clean: np.ndarray, truth: np.ndarray, noise: float, bias: float, se
     return np.where(truth > 0, np.maximum(np.rint(magnitude), 1), 0).astype(np.int16)
 
 
-def write_cases(data: Path, folder: Path) -> Iterator[Path]:
-    """BrainWeb's own noisy scan, and then each simulated one, written into `folder`."""
-    yield data / "t1_noisy_brain.nii.gz"
+def case_file(name: str, data: Path, folder: Path) -> Path:
+    """The scan of a case in `CASES`. A simulated one is written into `folder`."""
+    if name == "noisy":
+        return data / "t1_noisy_brain.nii.gz"
     clean, truth = io.read_image(data / "t1_pn0_rf0.nii.gz"), io.read_labels(data / "labels4.nii.gz")
-    for noise in NOISE_PERCENTS:
-        for bias in BIAS_PERCENTS:
-            path = folder / f"noise{noise}_bias{bias}.nii.gz"
-            io.write_image(path, simulate(clean.values, truth.values, noise, bias), like=clean)
-            yield path
+    noise, bias = map(int, name.split("-"))
+    io.write_image(path := folder / f"{name}.nii.gz", simulate(clean.values, truth.values, noise, bias), like=clean)
+    return path

@@ -13,7 +13,7 @@ _LEAST_VARIANCE = 1e-8
 # Channels that repeat each other would make a covariance singular.
 _RIDGE = 1e-4
 # A class's own covariance starts as if from this many sites with the shared one.
-_PRIOR_SITES = 20.0
+_PRIOR_SITES = 8.0
 _TINY = 1e-25
 
 

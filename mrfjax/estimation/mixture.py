@@ -81,9 +81,9 @@ def _k_means(values: Array, weights: Array, num_classes: int) -> Array:
     # Entry [i, j] describes the run of bins i..j. Sums start afresh at i, so that rare classes keep their
     # precision.
     index = jnp.arange(len(values))
-    in_run = index[:, None] <= index
-    offsets = values - values[:, None]
-    mass, first, second = (jnp.cumsum(in_run * weights * term, axis=1) for term in (1, offsets, offsets**2))
+    in_run = index[:, None] <= index[None]
+    offsets = values[None] - values[:, None]
+    mass, first, second = (jnp.cumsum(in_run * weights[None] * term, axis=1) for term in (1, offsets, offsets**2))
     shift = first / jnp.maximum(mass, _TINY)
     error = jnp.where(in_run, second - first * shift, jnp.inf)
 
@@ -103,22 +103,22 @@ def _em(values: Array, shares: Array, means: Array, *, fixed: bool) -> tuple[Mix
     """EM from the nearest-mean assignment. Returns the fit and its log likelihood, up to a constant."""
 
     def maximise(posterior: Array, means: Array) -> Mixture:
-        weights = posterior * shares
+        weights = posterior * shares[None]
         proportions = weights.sum(axis=1)
         if not fixed:
-            moved = (weights * values).sum(axis=1) / jnp.maximum(proportions, _TINY)
+            moved = (weights * values[None]).sum(axis=1) / jnp.maximum(proportions, _TINY)
             means = jnp.where(proportions > _TINY, moved, means)
-        sigma = jnp.sqrt(jnp.sum(weights * (values - means[:, None]) ** 2))
+        sigma = jnp.sqrt(jnp.sum(weights * (values[None] - means[:, None]) ** 2))
         return Mixture(means, jnp.maximum(sigma, values[1] / 2), proportions)
 
     def log_joint(fit: Mixture) -> Array:
-        distances = (values - fit.means[:, None]) / fit.sigma
+        distances = (values[None] - fit.means[:, None]) / fit.sigma
         return jnp.log(jnp.maximum(fit.proportions, _TINY) / fit.sigma)[:, None] - distances**2 / 2
 
     def step(_: int, fit: Mixture) -> Mixture:
         return maximise(jax.nn.softmax(log_joint(fit), axis=0), fit.means)
 
-    nearest = jnp.abs(values - means[:, None]).argmin(axis=0)
+    nearest = jnp.abs(values[None] - means[:, None]).argmin(axis=0)
     fit = jax.lax.fori_loop(0, _EM_STEPS, step, maximise(jax.nn.one_hot(nearest, len(means), axis=0), means))
     order = jnp.argsort(fit.means)
     likelihood = jnp.sum(shares * jax.nn.logsumexp(log_joint(fit), axis=0))

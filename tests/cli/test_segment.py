@@ -1,3 +1,5 @@
+import json
+import re
 from pathlib import Path
 
 import nibabel
@@ -5,11 +7,13 @@ import numpy as np
 import PIL.Image
 import pytest
 
+import mrfjax as mj
 from mrfjax import io
 from tests.io.scans import OBLIQUE, save_nifti, save_series
+from tests.segmentation import scenes
 
-TRUTH = np.pad(1 + np.digitize(np.hypot(*np.ogrid[-12:12, -14:14]), [6, 10]), 2)
-IMAGE = np.rint((TRUTH > 0) * (20 + 50 * TRUTH + np.random.default_rng(0).normal(0, 12, TRUTH.shape)))
+TRUTH = np.pad(scenes.TRUTH, 2)
+IMAGE = np.pad(np.rint(20 + 50 * scenes.TRUTH + 12 * scenes.NOISE[0]), 2)
 
 
 def picture(name):
@@ -17,9 +21,7 @@ def picture(name):
         return np.array(file)
 
 
-@pytest.mark.parametrize(
-    "options", ["", "--solver tiled-ce --seed 3", "--means 70,120,170 --sigma 12 --weight 1"]
-)
+@pytest.mark.parametrize("options", ["", "--solver tiled-ce --seed 3", "--means 70,120,170 --sigma 12 --weight 1"])
 def test_a_picture_is_segmented_and_summarised(options, mrfjax, save):
     save("scan [1] é.png", IMAGE)
     result = mrfjax(f"segment 'scan [1] é.png' -o out.png {options}")
@@ -29,14 +31,58 @@ def test_a_picture_is_segmented_and_summarised(options, mrfjax, save):
 
 
 def test_mask_none_classifies_the_surround(mrfjax, save):
+    save("a.png", IMAGE * (TRUTH < 3))
+    assert "surround" not in mrfjax("segment a.png --mask none -o out.png").stdout
+    assert (picture("out.png") != TRUTH % 3 + 1).mean() < 0.01
+
+
+def test_a_named_solver_makes_the_labels(mrfjax, save):
     save("a.png", IMAGE)
-    assert "surround" not in mrfjax("segment a.png --classes 4 --mask none -o out.png").stdout
-    assert (picture("out.png") != TRUTH + 1).mean() < 0.01
+    output = mrfjax("segment a.png --means 70,120,170 --sigma 25 --weight 6 --solver icm -o out.png").stdout
+    mrf = mj.MRF(mj.gaussian_unary(IMAGE, [70, 120, 170], 25), mj.Potts(6.0), mask=TRUTH > 0)
+    assert f"energy {mj.solve(mrf, mj.ICM()).energy:,.1f}; icm converged" in output
+
+
+def test_everything_can_be_saved_in_the_images_space(mrfjax):
+    shaded = np.stack([IMAGE * np.pad(scenes.GAIN, 2)] * 3, axis=-1)
+    nibabel.Nifti1Image(shaded, OBLIQUE).as_reoriented([[2, -1], [0, 1], [1, -1]]).to_filename("a.nii")
+    output = mrfjax("segment a.nii --save all -o out").stdout
+    scan = io.read_image("a.nii")
+    labels, corrected, *chances = (
+        io.align(io.read_image(f"out/a{name}.nii"), scan)
+        for name in ("", "_corrected", "_probability_1", "_probability_2", "_probability_3")
+    )
+    np.testing.assert_array_equal(np.argmax([labels == 0, *chances], axis=0), labels)
+    assert corrected[labels == 3].std() < 0.6 * scan.values[labels == 3].std()
+    volume = json.loads(Path("out/a_parameters.json").read_text())["volumes"][1]
+    assert volume == pytest.approx((labels == 2).sum() * np.prod(scan.spacing)) and f"{volume:,.7g} mm³" in output
+    assert io.read_image("out/a_overlay.png").has_channels
+
+
+def test_channels_and_masks_come_from_folders(mrfjax, save):
+    for name, flip in {"a.png": 1, "b.png": -1}.items():
+        save(f"t1/{name}", (IMAGE - 50 * (TRUTH == 3))[::flip])
+        save(f"t2/{name}", (IMAGE - 50 * (TRUTH > 1))[::flip])
+        save(f"masks/{name}", (TRUTH > 0)[::flip])
+    mrfjax("segment t1 --channel t2 --mask masks --means 70:70,120:70,120.1:120 --save corrected,overlay -o out")
+    assert (picture("out/a.png") != TRUTH).mean() < 0.01 > (picture("out/b.png")[::-1] != TRUTH).mean()
+    np.testing.assert_allclose(picture("out/a_corrected_2.tif"), picture("t2/a.png"), atol=2)
+    Path("masks/b.png").unlink()
+    mrfjax("segment t1/b.png --mask masks -o out", fails="masks: no file for b.png")
+
+
+def test_an_atlas_and_a_known_gain_are_read(mrfjax, save):
+    np.save("a.npy", IMAGE * np.pad(scenes.GAIN, 2))
+    np.save("gain.npy", np.pad(scenes.GAIN, 2))
+    for label in (1, 2, 3):
+        save(f"{label}.png", 100 + 100 * (label == TRUTH))
+    mrfjax("segment a.npy --atlas 3.png --atlas 2.png --atlas 1.png --bias gain.npy -o out.npy")
+    assert (np.load("out.npy") != -TRUTH % 4).mean() < 0.01
 
 
 def test_a_mask_in_another_orientation_is_aligned_and_nans_are_counted(mrfjax):
     volume, mask = np.stack([IMAGE] * 3, axis=-1), np.zeros((*IMAGE.shape, 3), np.uint8)
-    mask[3:20, 4:25] = 1
+    mask[3:40, 4:42] = 1
     volume[10, 10, 1] = np.nan
     save_nifti("a.nii.gz", volume)
     nibabel.Nifti1Image(mask, OBLIQUE).as_reoriented([[1, -1], [2, 1], [0, -1]]).to_filename("mask.nii")
@@ -57,8 +103,7 @@ def test_every_format_of_one_scan_gives_the_same_labels(mrfjax):
         io.write_image(name, scan.values, like=scan)
     mrfjax("segment series a.nii b.nrrd c.mgz -o out")
     first, *others = (
-        io.align(io.read_labels(f"out/{name}"), scan)
-        for name in ("series.nii.gz", "a.nii", "b.nrrd", "c.mgz")
+        io.align(io.read_labels(f"out/{name}"), scan) for name in ("series.nii.gz", "a.nii", "b.nrrd", "c.mgz")
     )
     assert all((first == other).all() for other in others) and (first[0] != TRUTH).mean() < 0.05
 
@@ -68,7 +113,7 @@ def test_bad_files_in_a_batch_cost_only_their_own_results(mrfjax, save):
     save("in/c.bmp", np.stack([IMAGE, IMAGE, IMAGE // 2], axis=-1))
     Path("in/.DS_Store").write_text("junk")
     Path("in/b.png").write_bytes(Path("in/a.png").read_bytes()[:200])
-    assert "c.bmp: it is in colour" in mrfjax("segment in -o out", fails="b.png: cannot read").stderr
+    assert re.search(r"mean [\d.]+:[\d.]+:[\d.]+,", mrfjax("segment in -o out", fails="b.png: cannot read").stdout)
     assert sorted(path.name for path in Path("out").iterdir()) == ["a.png", "c.bmp"]
 
 
@@ -87,15 +132,27 @@ def test_bad_files_in_a_batch_cost_only_their_own_results(mrfjax, save):
         ("volume.nii -o out.png", "cannot hold a volume"),
         ("gone.png -o out", "gone.png: cannot read the image: No such file"),
         ("flat.png -o out", "flat.png: the image is constant"),
-        ("a.png --mask flat.png -o out", "4x4, but the image's is 28x32"),
+        ("a.png --mask flat.png -o out", "4x4, but the image's is 44x48"),
         ("a.png --classes 0 -o out", "from 1 to 255"),
         ("a.png --means 1;2 -o out", "--means takes numbers"),
         ("a.png --classes 3 --means 1,2 -o out", "3 different means"),
+        ("a.png --save everything -o out", "--save takes"),
+        ("a.png --mask a_overlay.png --save overlay -o a.tif", "overwrite the input a_overlay.png"),
+        ("a.png a_overlay.png --save overlay -o out", "both a_overlay.png and a.png"),
+        ("a.png --atlas a.png -k 3 -o out", "need --atlas 3 times, not 1"),
+        ("a.png --seeds a.png -o out", "seeds must be labels from 1 to 3"),
+        ("a.png --channel gone.png -o out", "gone.png: no such file"),
+        ("a.png --bias 9 -o out", "from 0 to 8"),
         ("a.png --solver magic -o out", "tiled-ce"),
     ],
 )
 def test_a_refusal_is_one_line_and_changes_nothing(arguments, words, mrfjax, save):
-    for name, values in {"a.png": IMAGE, "other/A.png": IMAGE, "flat.png": np.ones((4, 4))}.items():
+    for name, values in {
+        "a.png": IMAGE,
+        "other/A.png": IMAGE,
+        "a_overlay.png": IMAGE,
+        "flat.png": np.ones((4, 4)),
+    }.items():
         save(name, values)
     save_nifti("volume.nii", np.ones((4, 4, 4)))
     Path("link.png").hardlink_to("a.png")

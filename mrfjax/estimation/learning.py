@@ -1,0 +1,144 @@
+"""Learning an MRF's parameters from labelled images, with optax."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
+
+from mrfjax import loop
+from mrfjax.energies.mrf import MRF
+from mrfjax.energies.values import is_concrete
+from mrfjax.estimation.losses import pseudo_likelihood_loss
+from mrfjax.loop import Progress, Status
+from mrfjax.solvers.base import require_count
+
+_LEARNING_RATE = 0.1
+
+
+class Learned(eqx.Module):
+    """What `learn` found.
+
+    Attributes:
+        parameters: In the structure that was given.
+        history: The loss before each step; NaN after `num_steps`.
+        status: `MAX_STEPS` after every step, or `INVALID` if a loss or gradient was not finite.
+        num_steps: The steps taken.
+    """
+
+    parameters: PyTree
+    history: Float[Array, " steps"]
+    status: Int[Array, ""]
+    num_steps: Int[Array, ""]
+
+
+class _Recipe(NamedTuple):
+    """What is compiled into the loop."""
+
+    model: Callable[[Any, Any], MRF]
+    loss: Callable[[MRF, Array], Array]
+    optimizer: optax.GradientTransformation
+    batch_size: int | None
+
+
+class _Carry(NamedTuple):
+    arrays: PyTree
+    optimizer_state: optax.OptState
+    history: Array
+    index: Array
+    status: Array
+
+
+def learn(
+    model: Callable[[Any, Any], MRF],
+    parameters: PyTree,
+    images: PyTree,
+    labels: ArrayLike,
+    *,
+    loss: Callable[[MRF, Array], Array] = pseudo_likelihood_loss,
+    optimizer: optax.GradientTransformation | None = None,
+    steps: int = 300,
+    batch_size: int | None = None,
+    key: PRNGKeyArray | None = None,
+    progress: Progress | None = None,
+) -> Learned:
+    """Minimise the mean of `loss(model(parameters, image), labels)` over a stack of examples.
+
+    Args:
+        model: Makes an example's `MRF`.
+        parameters: Where to start. Its floats and arrays of floats are learned, and its other leaves kept.
+        images: What `model` needs of each example: an array or a pytree of them, with a leading axis of examples.
+        labels: `(examples, *grid)`, from 0 to K-1.
+        loss: Such as `pseudo_likelihood_loss` or `mean_field_loss`.
+        optimizer: By default Adam, with a learning rate that falls from 0.1 to 0.
+        steps: How many updates to make.
+        batch_size: How many examples each step draws, with `key`. By default it uses all.
+        progress: Called a few times a second with the steps done, `steps` and the loss.
+
+    Raises:
+        ValueError: The first loss or gradient is not finite. Later, or under `jit`, the status is `INVALID`.
+    """
+    require_count("steps", steps)
+    images, labels = jax.tree.map(jnp.asarray, images), jnp.asarray(labels)
+    for array in jax.tree.leaves(images):
+        if array.shape[:1] != labels.shape[:1]:
+            raise ValueError(f"images of shape {array.shape} and labels of shape {labels.shape} differ in number")
+    if batch_size is not None:
+        require_count("batch_size", batch_size)
+        if key is None:
+            raise ValueError("batches are drawn at random: pass key=jax.random.key(seed)")
+
+    parameters = jax.tree.map(lambda leaf: jnp.float32(leaf) if isinstance(leaf, float) else leaf, parameters)
+    arrays, rest = eqx.partition(parameters, eqx.is_inexact_array)
+    if not jax.tree.leaves(arrays):
+        raise ValueError("the parameters hold no floats to learn; write 1.0, not 1")
+    recipe = _Recipe(model, loss, optimizer or _adam(steps), batch_size)
+    history = jnp.full(steps, jnp.nan, jnp.float32)
+    carry = loop.run(
+        functools.partial(_advance, recipe, rest, (images, labels), key),
+        _Carry(arrays, recipe.optimizer.init(arrays), history, jnp.int32(0), jnp.int32(Status.RUNNING)),
+        lambda at: (at.index, at.history[jnp.maximum(at.index - 1, 0)], at.status),
+        steps,
+        progress,
+    )
+    if is_concrete(carry) and carry.index == 0:
+        raise ValueError("the loss is not finite: look for NaN, and for labels that are out of range or forbidden")
+    return Learned(eqx.combine(carry.arrays, rest), carry.history, carry.status, carry.index)
+
+
+@functools.cache
+def _adam(steps: int) -> optax.GradientTransformation:
+    """Cached, because a new optimiser would compile the loop again."""
+    return optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps))
+
+
+@eqx.filter_jit
+def _advance(recipe: _Recipe, rest: PyTree, data: PyTree, key: Array, carry: _Carry, until: Array) -> _Carry:
+    def mean_loss(arrays: PyTree, images: PyTree, labels: Array) -> Array:
+        parameters = eqx.combine(arrays, rest)
+        return jax.vmap(lambda image, truth: recipe.loss(recipe.model(parameters, image), truth))(images, labels).mean()
+
+    def step(carry: _Carry) -> _Carry:
+        batch = data
+        if recipe.batch_size is not None:
+            chosen = jax.random.permutation(jax.random.fold_in(key, carry.index), len(data[1]))[: recipe.batch_size]
+            batch = jax.tree.map(lambda array: array[chosen], data)
+        value, gradient = jax.value_and_grad(mean_loss)(carry.arrays, *batch)
+        updates, optimizer_state = recipe.optimizer.update(gradient, carry.optimizer_state, carry.arrays)
+        moved = _Carry(
+            optax.apply_updates(carry.arrays, updates),
+            optimizer_state,
+            carry.history.at[carry.index].set(value),
+            carry.index + 1,
+            jnp.where(carry.index + 1 < len(carry.history), Status.RUNNING, Status.MAX_STEPS).astype(jnp.int32),
+        )
+        finite = jnp.isfinite(value + sum(jnp.sum(leaf) for leaf in jax.tree.leaves(gradient)))
+        stopped = carry._replace(status=jnp.int32(Status.INVALID))
+        return jax.tree.map(lambda new, old: jnp.where(finite, new, old), moved, stopped)
+
+    return lax.while_loop(lambda at: (at.status == Status.RUNNING) & (at.index < until), step, carry)
