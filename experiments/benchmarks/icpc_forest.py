@@ -64,16 +64,20 @@ def compare(methods: dict[str, Trainer], data: tuple, score: Callable[[np.ndarra
         (times, labels), peak = in_fresh_process(run, train, *data)
         rows.append({"": name} | score(labels) | times | {"peak, GB": peak / 1e9})
     print_table(rows)
-    ours, forest = rows[:2]
-    error, speed = ours["error, %"] / forest["error, %"], forest["s per image"] / ours["s per image"]
-    print(f"{error:.3f} times the forest's error, and {speed:.1f} times its prediction speed")
+    for row in rows[1:]:
+        error, speed = rows[0]["error, %"] / row["error, %"], row["s per image"] / rows[0]["s per image"]
+        print(f"{row['']}: ICPC has {error:.3f} times its error, and {speed:.1f} times its prediction speed")
 
 
 def radiographs(data: Path) -> None:
     tests, truth = read_split(data / "test")
-    # The settings of scikit-image's own example.
-    forest = functools.partial(train_forest, sigmas=(1, 16), max_depth=10, max_samples=0.05)
-    methods: dict[str, Trainer] = {"ICPC": train_icpc, "forest": forest}
+    # Depth 10 is that of scikit-image's own example. Whole trees are slower, and more accurate.
+    forest = functools.partial(train_forest, sigmas=(1, 16), max_samples=0.05)
+    methods: dict[str, Trainer] = {
+        "ICPC": train_icpc,
+        "forest, depth 10": functools.partial(forest, max_depth=10),
+        "forest, whole trees": forest,
+    }
     compare(methods, (*read_split(data / "train"), tests), lambda labels: scores(labels, truth))
 
 

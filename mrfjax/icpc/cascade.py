@@ -70,7 +70,10 @@ def estimates(model: Model, scene: Scene, count: int) -> Iterator[Estimate]:
     """The probabilities after each of the first `count` stages."""
     estimate = None
     for index, stage in enumerate(model.stages[:count]):
-        blocks, view, before, zooms = Setting.of(model, index, scene, estimate)
+        if estimate is not None and model.strides[index] == model.strides[index - 1]:
+            before: Maps | None = estimate.probabilities
+        else:
+            blocks, view, before, zooms = Setting.of(model, index, scene, estimate)
         probabilities = _classify(model.recipe, stage, len(model.label_values), blocks, view, before)
         if model.connected and model.strides[index] > 1:
             probabilities = without_strays(probabilities, model.connected)

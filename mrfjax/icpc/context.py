@@ -67,7 +67,7 @@ class WideContext(Part):
         scales: the scales of the rings, in the pixels of each round's grid.
         strides: how many times coarser than the image each stage's grid is, starting with the stage that has
             no context. By default they halve from a grid of about 32 pixels across, or from the coarsest
-            that the labelled pixels could fill, down to 1, and the two coarsest come twice.
+            that the labelled pixels could fill, down to 1, and each comes twice.
         min_doubt: a pixel is looked at again only if the other classes together have this much probability.
         prune: after each coarse stage, drop the stray regions of a class that is one region in every training
             image. It takes five fully labelled images to show that, and the commonest class is never pruned.
@@ -91,8 +91,7 @@ class WideContext(Part):
         # With too few labels to fill its grid, a coarse stage learns them by heart, and later ones trust it.
         most = math.floor(math.log2(num_labelled ** (1 / ndim) / _COARSEST_SIZE))
         halvings = max(0, min(most, round(math.log2(size / _COARSEST_SIZE))))
-        strides = [2**level for level in range(halvings, -1, -1)]
-        return self.strides or tuple(sorted(strides + strides[:2], reverse=True))
+        return self.strides or tuple(2**level for level in range(halvings, -1, -1) for _ in range(2))
 
     def __call__(self, view: View, probabilities: Maps) -> Reader:
         # The first class has what the others leave.
