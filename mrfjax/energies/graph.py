@@ -258,9 +258,9 @@ class FactorGraph(eqx.Module):
         return sum((factor.costs(padded) for factor in self.factors), unary)
 
     def energies(self, padded: Int[Array, "..."]) -> Array:
-        """The sum of `costs` over the grid."""
+        """The sum of `costs` over the grid, for a batch of labellings."""
         costs = apart(FactorGraph.costs, self, padded)
         return costs.reshape(-1, *costs.shape[len(self.shape) :]).sum(0)
 
     def __call__(self, labels: Int[Array, "*grid"]) -> Float[Array, ""]:
-        return self.energies(grid.pad(labels, [0] * len(self.shape), self.reach))
+        return apart(FactorGraph.costs, self, grid.pad(labels, [0] * len(self.shape), self.reach)).sum()
