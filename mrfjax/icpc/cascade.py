@@ -1,12 +1,14 @@
 """Stages that relabel all pixels at once, each on a grid of its own, from the probabilities before it."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool
 
 from mrfjax.grid import Shape
@@ -17,6 +19,7 @@ from mrfjax.icpc.features import View
 from mrfjax.icpc.filters import Maps, resample, zoomed
 from mrfjax.icpc.model import Model, Spacing, Stage
 from mrfjax.icpc.recipe import Recipe
+from mrfjax.icpc.sharing import on_each_device, shared
 
 _resample = jax.jit(resample, static_argnames="shape")
 
@@ -41,6 +44,7 @@ class Scene(NamedTuple):
     extent: Shape
     """The image's own shape. `grey` may be padded with NaN beyond it."""
     block_size: int | None = None
+    mesh: Mesh | None = None
 
 
 class Setting(NamedTuple):
@@ -74,7 +78,7 @@ def estimates(model: Model, scene: Scene, count: int) -> Iterator[Estimate]:
             before: Maps | None = estimate.probabilities
         else:
             blocks, view, before, zooms = Setting.of(model, index, scene, estimate)
-        probabilities = _classify(model.recipe, stage, len(model.label_values), blocks, view, before)
+        probabilities = _classify(model.recipe, stage, len(model.label_values), blocks, scene.mesh, view, before)
         if model.connected and model.strides[index] > 1:
             probabilities = without_strays(probabilities, model.connected)
         yield (estimate := Estimate(probabilities, zooms))
@@ -89,12 +93,22 @@ def doubtful(recipe: Recipe, view: View, before: Maps | None) -> Bool[Array, "*g
     return there & ~(before.max(axis=0) > 1 - recipe.context.min_doubt)
 
 
-@functools.partial(jax.jit, static_argnames=("num_classes", "blocks"))
-def _classify(recipe: Recipe, stage: Stage, num_classes: int, blocks: Blocks, view: View, before: Maps | None) -> Maps:
-    def classify(probabilities: Array, pixels: Array, values: Array, valid: Array) -> Array:
-        return probabilities.at[:, jnp.where(valid, pixels, view.image[0].size)].set(stage(values, valid), mode="drop")
+@functools.partial(jax.jit, static_argnames=("num_classes", "blocks", "mesh"))
+def _classify(
+    recipe: Recipe, stage: Stage, num_classes: int, blocks: Blocks, mesh: Mesh | None, view: View, before: Maps | None
+) -> Maps:
+    grid = view.image.shape[1:]
 
-    shape = (num_classes, *view.image.shape[1:])
-    start = jnp.where(jnp.isnan(view.image[:1]), jnp.nan, jnp.zeros(shape, jnp.float32) if before is None else before)
-    chosen = doubtful(recipe, view, before)
-    return sweep(recipe, blocks, view, before, chosen, classify, start.reshape(num_classes, -1)).reshape(shape)
+    def run(stage: Stage, view: View, before: Maps | None) -> Maps:
+        def classify(probabilities: Array, pixels: Array, values: Array, valid: Array) -> Array:
+            places = jnp.where(valid, pixels, math.prod(grid))
+            return probabilities.at[:, places].set(stage(values, valid), mode="drop")
+
+        def renew(chosen: Array, probabilities: Array) -> Array:
+            return sweep(recipe, blocks, view, before, chosen.reshape(grid), classify, probabilities)
+
+        start = jnp.zeros((num_classes, *grid), jnp.float32) if before is None else before
+        start = jnp.where(jnp.isnan(view.image[:1]), jnp.nan, start).reshape(num_classes, -1)
+        return shared(renew, doubtful(recipe, view, before).ravel(), start, mesh).reshape(num_classes, *grid)
+
+    return on_each_device(mesh, run, stage, view, before)

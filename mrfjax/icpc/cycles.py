@@ -1,21 +1,26 @@
 """Steps 3 and 4 of section 2.4: relabel pixel after pixel, from the labels around it, until none changes."""
 
+import functools
 import math
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from mrfjax import loop
 from mrfjax.grid import Offset, Shape, colouring, shift
 from mrfjax.icpc.blocks import pixels_per_batch, reader
+from mrfjax.icpc.cascade import Scene, Setting
 from mrfjax.icpc.context import OUTSIDE, LabelContext, coded
 from mrfjax.icpc.features import View
 from mrfjax.icpc.filters import Maps, Reader
 from mrfjax.icpc.model import Model, Stage
+from mrfjax.icpc.sharing import on_each_device, shared
 from mrfjax.loop import Progress, Status
 from mrfjax.worklist import for_each
 
@@ -41,15 +46,16 @@ class _State(eqx.Module):
 def iterate(
     model: Model,
     context: LabelContext,
-    view: View,
+    scene: Scene,
     initial: Maps,
     schedule: tuple[PRNGKeyArray | None, ArrayLike | None],
     max_steps: int,
     progress: Progress | None,
 ) -> tuple[Maps, Array, Array]:
     """The final probabilities, the status and the cycles run. `schedule` is the result of `schedule`."""
+    view = Setting.of(model, 1, scene, None).view
     final = loop.run(
-        lambda state, until: _advance(model, context, view, schedule, max_steps, state, until),
+        lambda state, until: _advance(scene.mesh, model, context, view, schedule, max_steps, state, until),
         _start(context, initial, max_steps),
         lambda state: (state.step, state.num_relabelled, state.status),
         max_steps,
@@ -107,8 +113,13 @@ def _start(context: LabelContext, initial: Maps, max_steps: Array) -> _State:
     return _State(_Pixels(classes, flat, never), jnp.zeros(len(classes), jnp.int32), jnp.int32(0), jnp.int32(0), status)
 
 
-@jax.jit
-def _advance(
+@functools.partial(jax.jit, static_argnames="mesh")
+def _advance(mesh: Mesh | None, *args: Any) -> _State:
+    return on_each_device(mesh, functools.partial(_repeat, mesh), *args)
+
+
+def _repeat(
+    mesh: Mesh | None,
     model: Model,
     context: LabelContext,
     view: View,
@@ -123,7 +134,7 @@ def _advance(
 
     def step(state: _State) -> _State:
         now = _random_times(key, math.prod(shape), state.step) if times is None else times[state.step % len(times)]
-        pixels = _cycle(model.stages[1], features, context.offsets(len(shape)), state.pixels, now.reshape(shape))
+        pixels = _cycle(model.stages[1], features, context.offsets(len(shape)), state.pixels, now.reshape(shape), mesh)
         relabelled = pixels.classes != state.pixels.classes
         flips = state.flips + relabelled
         status = jnp.select(
@@ -140,7 +151,9 @@ def _advance(
     return lax.while_loop(lambda state: (state.status == Status.RUNNING) & (state.step < until), step, state)
 
 
-def _cycle(stage: Stage, features: Reader, offsets: tuple[Offset, ...], old: _Pixels, times: Array) -> _Pixels:
+def _cycle(
+    stage: Stage, features: Reader, offsets: tuple[Offset, ...], old: _Pixels, times: Array, mesh: Mesh | None
+) -> _Pixels:
     """Step 3: visit every pixel once, with the result of visiting them one by one.
 
     A pixel sees the new classes of the neighbours visited before it, and the old classes of the others. All
@@ -162,18 +175,19 @@ def _cycle(stage: Stage, features: Reader, offsets: tuple[Offset, ...], old: _Pi
         stale = (contexts != now.contexts).any(axis=0) & (now.classes != OUTSIDE)
         return _Pixels(now.classes, now.probabilities, contexts), stale
 
-    def classify(now: _Pixels, pixels: Array, valid: Array) -> _Pixels:
-        context = coded(now.contexts[:, pixels], len(now.probabilities))
-        found = stage(jnp.concatenate([context, features(pixels)]), valid)
-        places = jnp.where(valid, pixels, times.size)
-        return _Pixels(
-            now.classes.at[places].set(found.argmax(axis=0).astype(jnp.int16), mode="drop"),
-            now.probabilities.at[:, places].set(found, mode="drop"),
-            now.contexts,
-        )
-
     def reclassify(carry: tuple[_Pixels, Array]) -> tuple[_Pixels, Array]:
         now, stale = carry
-        return look(for_each(stale, pixels_per_batch(times.size), classify, now))
+
+        def classify(results: tuple[Array, Array], pixels: Array, valid: Array) -> tuple[Array, Array]:
+            context = coded(now.contexts[:, pixels], len(now.probabilities))
+            found = stage(jnp.concatenate([context, features(pixels)]), valid)
+            places = jnp.where(valid, pixels, times.size)
+            classes = results[0].at[places].set(found.argmax(axis=0).astype(jnp.int16), mode="drop")
+            return classes, results[1].at[:, places].set(found, mode="drop")
+
+        def renew(chosen: Array, results: tuple[Array, Array]) -> tuple[Array, Array]:
+            return for_each(chosen, pixels_per_batch(times.size), classify, results)
+
+        return look(_Pixels(*shared(renew, stale, (now.classes, now.probabilities), mesh), now.contexts))
 
     return lax.while_loop(lambda carry: carry[1].any(), reclassify, look(old))[0]

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from mrfjax.devices import in_a_row
 from mrfjax.icpc import cycles
-from mrfjax.icpc.cascade import Scene, Setting, estimates
+from mrfjax.icpc.cascade import Scene, estimates
 from mrfjax.icpc.context import LabelContext
 from mrfjax.icpc.filters import Maps
 from mrfjax.icpc.model import Model, as_spacing, channels_first
@@ -41,6 +43,7 @@ def predict(
     order: ArrayLike | str | None = None,
     max_steps: int = 100,
     block_size: int | None = None,
+    mesh: Mesh | None = None,
     progress: Progress | None = None,
 ) -> Prediction:
     """Segment an image. This is a pure function, which works under `jit` and `vmap`.
@@ -55,6 +58,7 @@ def predict(
         max_steps: the most cycles or rounds to run.
         block_size: the longest side of the blocks in which a large image is filtered. It affects only memory
             and time. By default a block has about 8 million pixels.
+        mesh: devices between which to split the pixels to be classified. The result is that of one device.
         progress: called with the cycles done, the most there can be, and the pixels that the last one
             relabelled. For wide context, it is called with the stages done, their number, and 0.
     """
@@ -69,13 +73,12 @@ def predict(
     if block_size is not None:
         check_range("block_size", block_size, 1, whole=True)
     spacing = model.spacing if spacing is None else as_spacing(spacing, model.ndim)
-    scene = Scene(jnp.asarray(model.grey(channels)), spacing, shape, block_size)
+    scene = Scene(jnp.asarray(model.grey(channels)), spacing, shape, block_size, in_a_row(mesh))
 
     if isinstance(context, LabelContext):
         schedule = cycles.schedule(context, shape, key, order)
         initial = next(estimates(model, scene, 1)).probabilities
-        view = Setting.of(model, 1, scene, None).view
-        final, status, steps = cycles.iterate(model, context, view, initial, schedule, max_steps, progress)
+        final, status, steps = cycles.iterate(model, context, scene, initial, schedule, max_steps, progress)
     elif order is not None:
         raise ValueError("an order was given, but wide context relabels all pixels at once; expected none")
     else:

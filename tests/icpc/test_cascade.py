@@ -49,6 +49,12 @@ def test_blocks_give_the_probabilities_of_the_whole_also_under_jit_and_vmap(mode
     np.testing.assert_allclose(blocked, [icpc.predict(model, image).probabilities for image in images], atol=1e-4)
 
 
+def test_several_devices_give_the_probabilities_of_one(model):
+    result = icpc.predict(model, IMAGES[7], mesh=jax.sharding.Mesh(jax.devices()[:3], ("devices",)))
+    assert len(result.labels.devices()) == 3
+    np.testing.assert_allclose(result.probabilities, icpc.predict(model, IMAGES[7]).probabilities, atol=1e-5)
+
+
 def test_finer_pixels_give_the_same_model_and_the_same_labels(model):
     def finer(values):
         return values.repeat(2, axis=0)

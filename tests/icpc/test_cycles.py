@@ -95,6 +95,12 @@ def test_prediction_works_under_jit_and_vmap(model):
         np.testing.assert_array_equal(labels, icpc.predict(model, image, key=key).labels)
 
 
+def test_several_devices_give_the_labels_of_one(model):
+    result = icpc.predict(model, IMAGE, key=KEY, mesh=jax.sharding.Mesh(jax.devices(), ("devices",)))
+    assert len(result.labels.devices()) == 4
+    np.testing.assert_array_equal(result.labels, icpc.predict(model, IMAGE, key=KEY).labels)
+
+
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_prediction_lowers_for_accelerators_without_callbacks_or_float64(model, platform):
     function = jax.jit(lambda model, image: icpc.predict(model, image, key=KEY).labels)
