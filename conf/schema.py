@@ -24,7 +24,7 @@ _FUNCTIONS = (
     *(comparison.compare, ablation.ablate, icpc.classify),
 )
 # A solver holds its traced numbers as arrays.
-_AS_WRITTEN = {Array: float, Array | None: float | None}
+_AS_WRITTEN: dict[Any, Any] = {Array: float, Array | None: float | None}
 
 
 @dataclasses.dataclass

@@ -11,7 +11,6 @@ from typing import Any
 import jax
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import InstantiationException
-from hydra.types import RunMode
 from hydra.utils import instantiate
 from jax.sharding import Mesh
 from omegaconf import DictConfig, ListConfig, OmegaConf
@@ -28,7 +27,7 @@ _LIBRARIES = ("mrfjax", "jax", "jaxlib", "numpy", "equinox", "optax", "hydra-cor
 def run_job(config: DictConfig) -> None:
     """Hydra's task function. Launchers import it by name in their workers."""
     hydra = HydraConfig.get()
-    in_sweep = hydra.mode == RunMode.MULTIRUN or "num" in hydra.job
+    in_sweep = not OmegaConf.is_missing(hydra.job, "num")
     folder = Path(hydra.runtime.output_dir)
     try:
         _run(config, folder, hydra.runtime.choices.get("solver", "solver"), resume=in_sweep)

@@ -64,7 +64,7 @@ def write_text(path: Path, text: str) -> None:
 
 def write_csv(path: Path, rows: Sequence[Row]) -> None:
     names, text = columns(rows), io.StringIO()
-    lines = [names, *([row.get(name) for name in names] for row in rows)]
+    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
     csv.writer(text).writerows(map(_csv_cell, line) for line in lines)
     write_text(path, text.getvalue())
 

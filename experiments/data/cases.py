@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
+from mrfjax.energies.likelihood import gaussian_unary
 from mrfjax.io.image import describe_shape
 
 
@@ -36,6 +37,11 @@ class Case(NamedTuple):
         truth = np.searchsorted(np.unique(self.truth), self.truth)
         means = np.bincount(truth.ravel(), self.image.ravel()) / np.bincount(truth.ravel())
         return self._replace(truth=truth, means=means, sigma=float(np.std(self.image - means[truth])))
+
+    def unary(self) -> Float[Array, "*grid K"]:
+        """Wu and Chung's likelihood, Eq. 5."""
+        case = self.with_gaussians()
+        return gaussian_unary(case.image, np.asarray(case.means), np.asarray(case.sigma))
 
     def window(self, shape: Sequence[int], centre: Sequence[float] | None = None) -> "Case":
         """The part of this shape that lies as near to `centre` as the image allows; by default the middle."""

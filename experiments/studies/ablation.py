@@ -8,13 +8,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mrfjax.energies.likelihood import gaussian_unary
 from mrfjax.solvers.annealing import SimulatedAnnealing
 from mrfjax.solvers.base import require_range
 from mrfjax.solvers.cross_entropy import CrossEntropy, Problem, State
 
 from ..charts import Chart, save_charts
-from ..checks import require_choice, require_list
+from ..checks import require_choice
 from ..data.cases import Case
 from ..run import Report, Run
 from ..tables import Row, grouped, markdown, mean, summary
@@ -52,19 +51,19 @@ def ablate(
     solver = run.solver
     if not isinstance(solver, CrossEntropy):
         raise ValueError(f"the ablation is of solver=ce, but got solver={run.solver_name}")
-    values = [*rho, *samples_per_site, *starts, *annealing_sweeps]
-    require_list("experiment.rho, or another factor,", values[:1])
+    if not (rho or samples_per_site or starts or annealing_sweeps):
+        raise ValueError("every list of the ablation is empty; give values for one, such as experiment.rho")
     require_range("experiment.start_share", start_share, "[0, 1)")
     for start in starts:
         require_choice("experiment.starts", start, _STARTS)
 
     def entry(name: str, factor: str, value: object, variant: CrossEntropy | SimulatedAnnealing) -> Entry:
-        return Entry(name, variant, {"factor": factor, "value": value})
+        return Entry(name, variant, {"factor": factor, "value": value}, series=factor)
 
     name = run.solver_name
     fixed = [
         *baselines(run),
-        *(entry(name, "rho", value, dataclasses.replace(solver, rho=value)) for value in rho),
+        *(entry(name, "rho", value, dataclasses.replace(solver, rho=jnp.float32(value))) for value in rho),
         *(
             entry(name, "samples_per_site", c, dataclasses.replace(solver, samples_per_site=c))
             for c in samples_per_site
@@ -93,7 +92,7 @@ def ablate(
 
 def _start(run: Run, case: Case, name: str, share: float) -> Float[Array, "K *grid"]:
     """The uniform distribution, with `share` of it moved to the labelling of this name."""
-    unary = gaussian_unary(case.image, case.means, case.sigma)
+    unary = case.unary()
     shape, count = unary.shape[:-1], unary.shape[-1]
     labels = {
         "likeliest": unary.argmin(-1),
@@ -115,5 +114,6 @@ def _line(factor: str, value: object, rows: list[Row]) -> Row:
         "above the bound, %": summary(rows, "gap_percent", 2),
         "error, %": summary(rows, "error_percent", 2),
         "steps": summary(rows, "steps", 1),
-        "seconds a run": f"{mean(rows, 'seconds'):.2g}",
+        # The values of the other factors run in one batch, which has one time.
+        "seconds a run": f"{mean(rows, 'seconds'):.2g}" if factor in ("samples_per_site", "annealing_sweeps") else "",
     }

@@ -100,7 +100,7 @@ def classify(
 
 
 def _trials(run: Run, data: DataSet, recipe: icpc.Recipe, max_steps: int) -> Iterator[tuple[Row, np.ndarray]]:
-    images, truths = [case.image for case in data.training], [case.truth for case in data.training]
+    images, truths = [case.image for case in data.training], [np.asarray(case.truth) for case in data.training]
     model = icpc.fit(images, truths, recipe, key=run.key("training"))
     for case, repeat in itertools.product(data.cases, range(run.repeats)):
         start = time.perf_counter()
@@ -110,7 +110,7 @@ def _trials(run: Run, data: DataSet, recipe: icpc.Recipe, max_steps: int) -> Ite
             "status": Status(int(result.status)).name.lower(),
             "seconds": time.perf_counter() - start,
         }
-        outcomes = [("pc", result.initial_labels, {})] if repeat == 0 else []
+        outcomes: list[tuple[str, np.ndarray, Row]] = [("pc", result.initial_labels, {})] if repeat == 0 else []
         for solver, labels, extra in [*outcomes, ("icpc", result.labels, ending)]:
             error = 100 * float(metrics.error_rate(labels, case.truth))
             yield {"case": case.name, "solver": solver, "repeat": repeat, "error_percent": error, **extra}, labels

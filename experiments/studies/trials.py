@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
 from jaxtyping import PRNGKeyArray
 
 from mrfjax import metrics
-from mrfjax.energies.likelihood import gaussian_unary
 from mrfjax.energies.mrf import MRF, Energy, Prior
 from mrfjax.io.image import describe_shape
 from mrfjax.loop import Status
@@ -28,12 +28,14 @@ class Entry(NamedTuple):
     """A solver under a name, with the settings that set it apart from others of that name.
 
     A baseline is left out where it cannot handle the energy. For any other entry that is an error.
+    Entries of different series never share a batch, so neither counts towards the other's time.
     """
 
     name: str
     solver: Solver
     settings: Mapping[str, Any] = {}
     baseline: bool = False
+    series: str = ""
 
     @property
     def title(self) -> str:
@@ -56,7 +58,7 @@ def energy_of(run: Run, case: Case) -> Energy:
         raise ValueError("this study needs an energy, such as energy=potts")
     if isinstance(run.energy, Prior):
         # Inside `jit`, `solve` could no longer read the prior's structure from its values.
-        return MRF(gaussian_unary(case.image, case.means, case.sigma), run.energy.specialised())
+        return MRF(case.unary(), run.energy.specialised())
     return run.energy(case)
 
 
@@ -66,17 +68,18 @@ def run_trials(run: Run, case: Case, entries: Sequence[Entry], labels: Row) -> l
     batches: dict[Any, list[tuple[Entry, int]]] = {}
     for entry in entries:
         repeats = range(run.repeats if entry.solver.stochastic else 1)
-        batches.setdefault((entry.name, jax.tree.structure(entry.solver)), []).extend((entry, r) for r in repeats)
+        batch = batches.setdefault((entry.name, entry.series, jax.tree.structure(entry.solver)), [])
+        batch += [(entry, repeat) for repeat in repeats]
 
     solved = []
     for batch in batches.values():
         solvers, keys = [entry.solver for entry, _ in batch], [run.repeat_key(case, repeat) for _, repeat in batch]
         try:
             solutions, seconds = _solve_all(energy, solvers, keys, run.mesh)
-        except ValueError as error:
+        except ValueError as refusal:
             if not batch[0][0].baseline:
                 raise
-            log.warning("%s: leaving out the baseline %s: %s", case.name, batch[0][0].name, error)
+            log.warning("%s: leaving out the baseline %s: %s", case.name, batch[0][0].name, refusal)
             continue
         log.info("%s, %s: %s in %.2f s", case.name, describe_shape(energy.shape), batch[0][0].name, seconds)
         solved += [(*member, solution, seconds / len(batch)) for member, solution in zip(batch, solutions, strict=True)]
@@ -123,10 +126,12 @@ def _solve_all(
 
 def _stacked(energy: Energy, solvers: Solver, keys: PRNGKeyArray, mesh: Mesh | None) -> Solution:
     def one(pair: tuple[Solver, PRNGKeyArray]) -> Solution:
-        return solve(energy, pair[0], key=pair[1])
+        return solve(energy, pair[0], key=pair[1], mesh=mesh)
 
     # Under `vmap` a conditional runs both its branches, which a batch of one need not pay for.
-    return jax.vmap(one)((solvers, keys)) if len(keys) > 1 else jax.lax.map(one, (solvers, keys))
+    solutions = jax.vmap(one)((solvers, keys)) if len(keys) > 1 else jax.lax.map(one, (solvers, keys))
+    # A process can read only what its own devices hold.
+    return solutions if mesh is None else jax.lax.with_sharding_constraint(solutions, NamedSharding(mesh, P()))
 
 
 _solve_stacked = jax.jit(_stacked, static_argnames="mesh")

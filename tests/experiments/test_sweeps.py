@@ -6,7 +6,9 @@ from pathlib import Path
 import jax
 import pytest
 
+import mrfjax as mj
 from mrfjax.experiments import tables
+from mrfjax.experiments.studies import trials
 
 JOB = "experiment=solve solver=graph-cut data.kinds=[bar] data.widths=[3] data.snr=[2] data.shape=[8,8]"
 SWEEP = f"mrfjax-experiment --multirun {JOB}"
@@ -97,3 +99,18 @@ def test_distributed_joins_the_processes_first_and_only_the_first_writes(command
     monkeypatch.setattr(jax, "process_index", lambda: 1)
     command(f"mrfjax-experiment {JOB} distributed=true")
     assert (joined, len(finished())) == ([True], 1)
+
+
+def test_a_mesh_of_all_devices_reaches_the_solver_and_changes_no_result(study, monkeypatch):
+    sizes = []
+
+    def solve(*args, mesh, **options):
+        sizes.append(mesh and mesh.size)
+        return mj.solve(*args, mesh=mesh, **options)
+
+    job = f"{JOB} solver=ce repeats=2"
+    alone = study(job)
+    monkeypatch.setattr(trials, "solve", solve)
+    spread = study(f"{job} mesh=true")
+    assert sizes == [jax.device_count()]
+    assert [float(row["energy"]) for row in spread] == pytest.approx([float(row["energy"]) for row in alone])
