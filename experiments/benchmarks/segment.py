@@ -37,7 +37,7 @@ def command(scan: Path, mask: np.ndarray, folder: Path, *options: str) -> Outcom
 
     def run() -> tuple[float, float]:
         start = time.perf_counter()
-        with subprocess.Popen(line, env=settings, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(list(map(str, line)), env=settings, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise SystemExit(f"mrfjax failed on {scan}")

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import warnings
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from mrfjax.cli.demo import demo
 from mrfjax.cli.evaluate import evaluate
 from mrfjax.cli.segment import segment
 from mrfjax.cli.supervised import predict, train
-from mrfjax.cli.terminal import reporting_errors
+from mrfjax.cli.terminal import on_interrupt, reporting_errors
 
 app = typer.Typer(
     help="Contextual image segmentation with Markov random fields and iterated pixel classification.",
@@ -30,6 +31,7 @@ app.command()(reporting_errors(evaluate))
 
 def main() -> None:
     """Run the command line."""
+    signal.signal(signal.SIGINT, on_interrupt)
     _use_compilation_cache()
     # Importing and tracing make millions of lasting objects. Searching them for garbage, on the way and
     # at the exit, would take a fifth of a short run.

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Companions:
         with silenced():
             return folders.expand(given)
 
-    def gather(self, source: Path, image: io.Image) -> tuple[io.Image, dict[str, np.ndarray]]:
+    def gather(self, source: Path, image: io.Image) -> tuple[io.Image, dict[str, Any]]:
         """The image's first channel upright, and the arrays that `segment` takes, on that grid."""
 
         def load(path: Path, read: Callable[[Path], io.Image]) -> list[np.ndarray]:

@@ -7,10 +7,12 @@ import os
 import sys
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from types import FrameType
+from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 
 import typer
 
@@ -50,12 +52,23 @@ def reporting_errors(command: Callable[Arguments, None]) -> Callable[Arguments, 
                 tell("error", str(error) or "not enough memory")
                 raise typer.Exit(1) from error
             except KeyboardInterrupt:
-                tell("error", "interrupted")
-                sys.stdout.flush()
-                # An ordinary exit would wait for the compiled program that is still running.
-                os._exit(_INTERRUPTED)
+                _stop()
 
     return run
+
+
+def on_interrupt(signal_number: int, frame: FrameType | None) -> None:
+    """Handle Ctrl-C. An exception inside the import of a C++ extension would abort with a traceback."""
+    if any("importlib._bootstrap" in caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)):
+        _stop()
+    raise KeyboardInterrupt
+
+
+def _stop() -> NoReturn:
+    tell("error", "interrupted")
+    sys.stdout.flush()
+    # An ordinary exit would wait for the compiled program that is still running.
+    os._exit(_INTERRUPTED)
 
 
 def for_each(items: Iterable[Item], work: Callable[[Item], None]) -> bool:

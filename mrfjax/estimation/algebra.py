@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 
-def dot(first: Array, second: Array) -> Array:
+def dot(first: ArrayLike, second: ArrayLike) -> Array:
     """A matrix product at full float32 precision, which accelerators do not give by default."""
     return jnp.matmul(first, second, precision="highest")
 

@@ -4,8 +4,8 @@ With values measured from their mean, that is a gain about the origin `-1 / slop
 too, so adding a constant to an image changes nothing, and a slope of 0 is additive shading.
 """
 
+import functools
 import itertools
-import math
 
 import equinox as eqx
 import jax
@@ -87,7 +87,9 @@ class Basis(eqx.Module):
 
 def _products(tables: list[np.ndarray], orders: np.ndarray, sites: Sites) -> Float[Array, "... B N"]:
     factors = zip(tables, orders.T, sites.coordinates, strict=True)
-    return math.prod(jnp.take(table[..., order, :], at, axis=-1, mode="clip") for table, order, at in factors)
+    return functools.reduce(
+        jnp.multiply, (jnp.take(table[..., order, :], at, axis=-1, mode="clip") for table, order, at in factors)
+    )
 
 
 def _tables(shape: Shape, degree: int) -> list[np.ndarray]:

@@ -85,7 +85,7 @@ class _State(NamedTuple):
     second_stage: Bool[Array, ""]
     partial_volume: Bool[Array, ""]
     change: Float[Array, ""]
-    index: Int[Array, ""]
+    num_steps: Int[Array, ""]
     status: Int[Array, ""]
 
 
@@ -140,11 +140,16 @@ def estimate(
 
     def run(state: _State, limit: int) -> _State:
         advance = functools.partial(_advance, problem, np.int32(limit))
-        return loop.run(advance, state, lambda at: (at.index, at.change, at.status), max_steps, progress)
+        return loop.run(advance, state, _peek, max_steps, progress)
 
     state = run(state, min(_MOST_FIRST_STAGE_STEPS, max_steps // 2))
     state = run(_next_stage(problem, patches, state), max_steps)
     return _finish(inputs, problem, patches.noise, state)
+
+
+def _peek(state: _State) -> tuple[Array, Array, Array]:
+    # If memory ran out, waiting raises the error, where fetching the values would hang.
+    return jax.block_until_ready((state.num_steps, state.change, state.status))
 
 
 @jax.jit
@@ -210,13 +215,13 @@ def _advance(problem: Problem, limit: Array, state: _State, until: Array) -> _St
         change = jnp.max(dot(jnp.abs(after - before), sites.weight) / (dot(after, sites.weight) + 1))
         tolerance = jnp.where(state.partial_volume, _FILTERED_TOLERANCE, _CRISP_TOLERANCE)
         settled = change < jnp.where(state.second_stage, tolerance, _FIRST_TOLERANCE)
-        unfinished = jnp.where(state.index + 1 < limit, Status.RUNNING, Status.MAX_STEPS)
+        unfinished = jnp.where(state.num_steps + 1 < limit, Status.RUNNING, Status.MAX_STEPS)
         status = jnp.where(settled, Status.CONVERGED, unfinished).astype(jnp.int32)
         return state._replace(
-            model=model, probabilities=probabilities, change=change, index=state.index + 1, status=status
+            model=model, probabilities=probabilities, change=change, num_steps=state.num_steps + 1, status=status
         )
 
-    return lax.while_loop(lambda at: (at.status == Status.RUNNING) & (at.index < until), step, state)
+    return lax.while_loop(lambda at: (at.status == Status.RUNNING) & (at.num_steps < until), step, state)
 
 
 @functools.partial(jax.jit, donate_argnames="state")
@@ -264,5 +269,5 @@ def _finish(inputs: Inputs, problem: Problem, noise: Float[Array, " C"], state: 
         noise=problem.scale * jnp.sqrt(noise),
         partial_volume=state.partial_volume,
         status=state.status,
-        num_steps=state.index,
+        num_steps=state.num_steps,
     )

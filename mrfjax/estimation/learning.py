@@ -50,7 +50,7 @@ class _Carry(NamedTuple):
     arrays: PyTree
     optimizer_state: optax.OptState
     history: Array
-    index: Array
+    num_steps: Array
     status: Array
 
 
@@ -102,13 +102,13 @@ def learn(
     carry = loop.run(
         functools.partial(_advance, recipe, rest, (images, labels), key),
         _Carry(arrays, recipe.optimizer.init(arrays), history, jnp.int32(0), jnp.int32(Status.RUNNING)),
-        lambda at: (at.index, at.history[jnp.maximum(at.index - 1, 0)], at.status),
+        lambda at: (at.num_steps, at.history[jnp.maximum(at.num_steps - 1, 0)], at.status),
         steps,
         progress,
     )
-    if is_concrete(carry) and carry.index == 0:
+    if is_concrete(carry) and carry.num_steps == 0:
         raise ValueError("the loss is not finite: look for NaN, and for labels that are out of range or forbidden")
-    return Learned(eqx.combine(carry.arrays, rest), carry.history, carry.status, carry.index)
+    return Learned(eqx.combine(carry.arrays, rest), carry.history, carry.status, carry.num_steps)
 
 
 @functools.cache
@@ -118,7 +118,7 @@ def _adam(steps: int) -> optax.GradientTransformation:
 
 
 @eqx.filter_jit
-def _advance(recipe: _Recipe, rest: PyTree, data: PyTree, key: Array, carry: _Carry, until: Array) -> _Carry:
+def _advance(recipe: _Recipe, rest: PyTree, data: PyTree, key: Any, carry: _Carry, until: Array) -> _Carry:
     def mean_loss(arrays: PyTree, images: PyTree, labels: Array) -> Array:
         parameters = eqx.combine(arrays, rest)
         return jax.vmap(lambda image, truth: recipe.loss(recipe.model(parameters, image), truth))(images, labels).mean()
@@ -126,19 +126,19 @@ def _advance(recipe: _Recipe, rest: PyTree, data: PyTree, key: Array, carry: _Ca
     def step(carry: _Carry) -> _Carry:
         batch = data
         if recipe.batch_size is not None:
-            chosen = jax.random.permutation(jax.random.fold_in(key, carry.index), len(data[1]))[: recipe.batch_size]
+            chosen = jax.random.permutation(jax.random.fold_in(key, carry.num_steps), len(data[1]))[: recipe.batch_size]
             batch = jax.tree.map(lambda array: array[chosen], data)
         value, gradient = jax.value_and_grad(mean_loss)(carry.arrays, *batch)
         updates, optimizer_state = recipe.optimizer.update(gradient, carry.optimizer_state, carry.arrays)
         moved = _Carry(
             optax.apply_updates(carry.arrays, updates),
             optimizer_state,
-            carry.history.at[carry.index].set(value),
-            carry.index + 1,
-            jnp.where(carry.index + 1 < len(carry.history), Status.RUNNING, Status.MAX_STEPS).astype(jnp.int32),
+            carry.history.at[carry.num_steps].set(value),
+            carry.num_steps + 1,
+            jnp.where(carry.num_steps + 1 < len(carry.history), Status.RUNNING, Status.MAX_STEPS).astype(jnp.int32),
         )
         finite = jnp.isfinite(value + sum(jnp.sum(leaf) for leaf in jax.tree.leaves(gradient)))
         stopped = carry._replace(status=jnp.int32(Status.INVALID))
         return jax.tree.map(lambda new, old: jnp.where(finite, new, old), moved, stopped)
 
-    return lax.while_loop(lambda at: (at.status == Status.RUNNING) & (at.index < until), step, carry)
+    return lax.while_loop(lambda at: (at.status == Status.RUNNING) & (at.num_steps < until), step, carry)

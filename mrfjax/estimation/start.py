@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -15,6 +14,7 @@ from mrfjax.estimation.mixture import Mixture, fit_mixture
 from mrfjax.estimation.model import Model, Problem, unless_given
 from mrfjax.estimation.sites import Sites
 from mrfjax.estimation.smoothing import Smoothing, posterior
+from mrfjax.grid import neighbourhood
 
 _ROUNDS = 8
 # The pass of this degree starts from the image's gradients, and the others from the best field so far.
@@ -107,10 +107,10 @@ def first_model(
     """
     sites, basis = problem.sites, problem.basis
     num_classes, num_channels = len(smoothing.class_costs), len(image)
-    degrees = np.array([0, 1, _DEGREE_FROM_GRADIENTS, basis.degree], np.int32)
+    degrees = jnp.array([0, 1, _DEGREE_FROM_GRADIENTS, basis.degree], jnp.int32)
     filtered = sites.take(image)
     following = sites.around(
-        jnp.where(problem.mask[None], image, jnp.nan), np.eye(problem.mask.ndim, dtype=int).tolist(), jnp.nan
+        jnp.where(problem.mask[None], image, jnp.nan), neighbourhood(None, problem.mask.ndim), jnp.nan
     )
     steps = following - filtered[:, None]
     from_gradients = basis.integrate(sites, steps, sites.weight * problem.flatness)
@@ -120,7 +120,9 @@ def first_model(
         field = jnp.where(degree == _DEGREE_FROM_GRADIENTS, from_gradients, model.bias.coefficients)
         model = model._replace(bias=Bias(field, model.bias.slope))
         starts = _candidates(model.corrected(problem, filtered), sites, num_classes)
-        starts = unless_given(starts if guide is None else guide(starts[0])[None], problem.given.means[None])
+        starts = unless_given(
+            starts if guide is None else guide(starts[0])[None], jnp.expand_dims(problem.given.means, 0)
+        )
         fits = lax.map(lambda means: _fit(limited, filtered, model, means, degree == degrees[-1]), starts)
         model, memberships, _ = jax.tree.map(lambda leaf: leaf[fits[2].argmin()], fits)
 

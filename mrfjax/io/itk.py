@@ -10,6 +10,8 @@ import SimpleITK as sitk
 
 from mrfjax.io.image import LPS_TO_RAS, Image, check_size, reverse_axes, single_volume
 
+_DICOM_BITS = "0028|0100"
+
 
 def read(path: Path, as_labels: bool) -> Image:
     return read_with(path, "NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
@@ -28,6 +30,8 @@ def read_with(path: Path, image_io: str) -> Image:
 
     ndim, channels = len(shape), file.GetNumberOfComponentsPerPixel()
     values = sitk.GetArrayFromImage(file).reshape((*shape, channels) if channels > 1 else shape)
+    if reader.HasMetaDataKey(_DICOM_BITS) and reader.GetMetaData(_DICOM_BITS).strip() == "1":
+        values = np.minimum(values, 1)  # GDCM stretches a bit to 0 or 255
     axes = np.reshape(file.GetDirection(), (file.GetDimension(), -1)) * file.GetSpacing()
     affine = np.eye(4)
     affine[:ndim, :ndim] = axes[:ndim, :ndim]

@@ -108,7 +108,7 @@ def segment(
         **options,
     )
 
-    solution, classes = None, np.asarray(fit.labels)[window.core]
+    solution, classes = None, np.asarray(fit.labels.block_until_ready())[window.core]
     if solver is not None:
         mrf = MRF(np.asarray(fit.mrf.unary)[window.core], *fit.mrf.priors, mask=inside)
         solution = solve(mrf, solver, key=key, progress=progress)

@@ -51,7 +51,7 @@ def test_a_second_process_uses_the_cache_and_gives_the_same_labels(start, tmp_pa
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_job_of_days_says_so_and_stops_on_ctrl_c(start, tmp_path):
-    np.save(tmp_path / "a.npy", np.random.default_rng(0).random((100, 100, 100)))
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).random((128, 128, 64)))
     (tmp_path / "out.npy").write_text("earlier")
     with start("segment", "a.npy", "--solver", "ce", "-o", "out.npy") as process:
         try:
@@ -63,3 +63,31 @@ def test_a_job_of_days_says_so_and_stops_on_ctrl_c(start, tmp_path):
         assert process.stderr.read().endswith("error: interrupted\n")
     assert "days" in warning and "tiled-ce" in warning and progress.startswith("a.npy: ")
     assert (tmp_path / "out.npy").read_text() == "earlier"
+
+
+def test_ctrl_c_inside_an_import_is_one_line(start, tmp_path):
+    (tmp_path / "jax.py").write_text(
+        "import os, signal\ntry:\n    signal.raise_signal(signal.SIGINT)\nfinally:\n    os.abort()\n"
+    )
+    np.save(tmp_path / "a.npy", np.eye(4))
+    errors = (process := start("segment", "a.npy", "-o", "out.npy")).communicate()[1]
+    assert (process.returncode, errors) == (130, "error: interrupted\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
+def test_under_a_memory_cap_each_large_file_gets_one_line(start, tmp_path):
+    with (tmp_path / "header.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (1000,) * 3})
+    np.save(tmp_path / "costs.npy", np.random.default_rng(0).integers(0, 256, (200, 200, 200), np.uint8))
+    np.save(tmp_path / "memory.npy", np.load(tmp_path / "costs.npy")[:128, :128, :192])
+    script = (
+        "import jax, resource; jax.numpy.ones(9).block_until_ready(); "
+        "used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize(); "
+        "resource.setrlimit(resource.RLIMIT_AS, (used + 3 * 2**30,) * 2); " + COMMAND[-1]
+    )
+    names = ["header.npy", "costs.npy", "memory.npy"]
+    process = start("segment", *names, "-k", "255", "-o", "out", command=[sys.executable, "-c", script])
+    errors = [line for line in process.communicate(timeout=300)[1].splitlines() if "starting" not in line]
+    assert process.returncode == 1 and not (tmp_path / "out").exists()
+    for line, name, words in zip(errors, names, ["over the limit", "over the limit", "not enough memory"], strict=True):
+        assert line.startswith(f"error: {name}: ") and words in line

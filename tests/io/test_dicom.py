@@ -38,9 +38,7 @@ def test_monochrome1_reads_as_its_twin(tmp_path):
     np.testing.assert_array_equal(io.read_image(tmp_path).values, ramp())
 
 
-@pytest.mark.parametrize(
-    "coding", ["", "_RLE", "_bigendian", "_implicit", "_jp2klossless", "_jpeg_ls_lossless"]
-)
+@pytest.mark.parametrize("coding", ["", "_RLE", "_bigendian", "_implicit", "_jp2klossless", "_jpeg_ls_lossless"])
 def test_every_coding_of_a_sample_gives_its_values(coding):
     expected = pydicom.dcmread(SAMPLES / "MR_small.dcm").pixel_array
     np.testing.assert_array_equal(io.read_image(SAMPLES / f"MR_small{coding}.dcm").squeezed(), expected)
@@ -81,3 +79,8 @@ def test_outputs_hold_no_patient_details(suffix, tmp_path):
     assert PATIENT.encode() in first.read_bytes()
     io.write_image(output := tmp_path / f"out{suffix}", ramp()[:1], like=io.read_image(first))
     assert PATIENT.encode() not in output.read_bytes()
+
+
+def test_a_one_bit_segmentation_is_zeros_and_ones():
+    path = pydicom.data.get_testdata_file("liver_1frame.dcm", download=False)
+    np.testing.assert_array_equal(io.read_labels(path).squeezed(), pydicom.dcmread(path).pixel_array)

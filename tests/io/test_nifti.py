@@ -26,12 +26,10 @@ def test_values_and_geometry_are_nibabels(kind, name, tmp_path):
     np.testing.assert_allclose(image.spacing, (0.8, 1.1, 2.5), rtol=1e-6)
 
     io.write_image(tmp_path / "out.nii", ramp(), like=image)
-    np.testing.assert_allclose(
-        nibabel.load(tmp_path / "out.nii").affine, nibabel.load(tmp_path / name).affine
-    )
+    np.testing.assert_allclose(nibabel.load(tmp_path / "out.nii").affine, nibabel.load(tmp_path / name).affine)
 
 
-@pytest.mark.parametrize("name", ["tiny.mnc", "minc1_1_scale.mnc", "anatomical.nii", "standard.nii.gz"])
+@pytest.mark.parametrize("name", ["tiny.mnc", "minc1_1_scale.mnc", "small.mnc", "anatomical.nii", "standard.nii.gz"])
 def test_nibabels_samples(name):
     image, file = io.read_image(data_path / name), nibabel.load(data_path / name)
     np.testing.assert_array_equal(image.values, file.get_fdata())

@@ -52,9 +52,7 @@ def test_appended_pages_are_a_stack_and_none_may_be_lost(metadata, tmp_path):
 
 @pytest.mark.parametrize(("axis", "layout"), [(-1, "contig"), (0, "separate")])
 def test_samples_are_channels_without_alpha(axis, layout, tmp_path):
-    tifffile.imwrite(
-        tmp_path / "a.tif", np.moveaxis(STACK[:4], 0, axis), photometric="rgb", planarconfig=layout
-    )
+    tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(STACK[:4], 0, axis), photometric="rgb", planarconfig=layout)
     image = io.read_image(tmp_path / "a.tif")
     assert image.shape == (6, 7)
     np.testing.assert_array_equal(image.values, np.moveaxis(STACK[:3], 0, -1))
@@ -71,3 +69,9 @@ def test_a_time_series_of_volumes_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.stack([STACK, STACK]), imagej=True, metadata={"axes": "TZYX"})
     with pytest.raises(io.FileError, match=r"TZYX \(2x5x6x7\)"):
         io.read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("compression", ["lzw", "zlib", "packbits"])
+def test_compressed_stacks_are_read(compression, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", ramp((5, 6, 7)), compression=compression)
+    np.testing.assert_array_equal(io.read_image(tmp_path / "a.tif").values, ramp((5, 6, 7)))
