@@ -74,10 +74,11 @@ def classifiers(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
     }
     (images, labels), (tests, truth) = read_split(data / "train"), read_split(data / "test")
     for name in only or kinds:
-        recipe = icpc.paper(classifier=kinds[name]).replace(max_samples=200_000)
+        features = icpc.Position(), icpc.GaussianDerivatives((2, 8, 24), order=1)
+        recipe = icpc.Recipe(features, classifier=kinds[name], max_samples=200_000)
         wide = recipe.replace(context=icpc.WideContext(scales=(2, 8), strides=(1, 1)))
         if isinstance(kinds[name], icpc.NearestNeighbours):
-            # An exact search in all 43 dimensions could prune next to nothing.
+            # An exact search in all 47 dimensions could prune next to nothing.
             wide = wide.replace(reduction=icpc.LDA(6))
         (plain, with_labels), with_wide = run(recipe, images, labels, tests), run(wide, images, labels, tests)[1]
         found = {"no context": plain, "label context": with_labels, "wide context": with_wide}

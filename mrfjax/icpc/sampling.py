@@ -23,7 +23,7 @@ MAX_BYTES = 1 << 30
 """The most that the vectors of one stage may take."""
 
 _RESERVED_SHARE = 0.25
-"""This much of a draw is shared equally between the classes, so that a rare one is not missed."""
+"""Every class gets at least an equal part of this much of a draw, so that a rare one is not missed."""
 
 
 def draw(
@@ -102,7 +102,9 @@ def _choose(found: np.ndarray, quota: int, random: np.random.Generator) -> np.nd
     """`quota` indices into the classes `found`. If it is too small for all classes, the rarest come first."""
     counts = np.bincount(found)
     reserved = np.minimum(counts, math.ceil(quota * _RESERVED_SHARE / np.count_nonzero(counts)))
-    sizes = reserved + random.multivariate_hypergeometric(counts - reserved, max(0, quota - reserved.sum()))
+    # A fair draw, in which the classes with more than their reserve make room for those with less.
+    surplus = np.maximum(random.multivariate_hypergeometric(counts, quota) - reserved, 0)
+    sizes = reserved + random.multivariate_hypergeometric(surplus, max(0, quota - reserved.sum()))
     rows = [random.choice(np.flatnonzero(found == k), sizes[k], replace=False) for k in np.argsort(counts)]
     return np.concatenate(rows)[:quota]
 
