@@ -26,6 +26,11 @@ def count(mesh: Mesh | None) -> int:
     return 1 if mesh is None else mesh.size
 
 
+def even(rows: int, mesh: Mesh | None) -> int:
+    """A number of rows that the devices can share equally. With any other, they gather a grid to flatten it."""
+    return rows + -rows % count(mesh)
+
+
 def along(mesh: Mesh, axis: int) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(*[None] * axis, _AXIS))
 

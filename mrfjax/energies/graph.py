@@ -79,13 +79,16 @@ def cheapest(cost_of: Callable[[Any], Array], num_labels: int) -> tuple[Array, A
 
 def typical(values: Array) -> Float[Array, ""]:
     """The upper quartile of the sizes that are neither zero nor infinite, or zero if there are none."""
-    sizes = jnp.where(jnp.isfinite(values), jnp.abs(values), 0)
-    if sizes.size <= 1:
-        return sizes.sum()
-    per_axis = round(256 ** (1 / sizes.ndim))
-    sample = jnp.sort(lax.slice(sizes, [0] * sizes.ndim, sizes.shape, [n // per_axis | 1 for n in sizes.shape]).ravel())
+
+    def size(values: Array) -> Array:
+        return jnp.where(jnp.isfinite(values), jnp.abs(values), 0)
+
+    if values.size <= 1:
+        return size(values).sum()
+    strides = [length // round(256 ** (1 / values.ndim)) | 1 for length in values.shape]
+    sample = jnp.sort(size(lax.slice(values, [0] * values.ndim, values.shape, strides)).ravel())
     count = jnp.count_nonzero(sample)
-    return jnp.where(count > 0, sample[-1 - count // 4], sizes.max())
+    return lax.cond(count > 0, lambda: sample[-1 - count // 4], lambda: size(values).max())
 
 
 class Table(eqx.Module):
@@ -139,6 +142,7 @@ class Factor(eqx.Module):
     weight: Float[Array, "*grid"]
     potential: Callable[..., Array]
     typical_weight: Float[Array, ""]
+    greatest_weight: Float[Array, ""]
 
     @staticmethod
     def place(
@@ -157,23 +161,26 @@ class Factor(eqx.Module):
                 f"but have {weight.shape}"
             )
         inside = functools.reduce(jnp.logical_and, (grid.shift(mask, site, False) for site in sites))
-        typical_weight = typical(weight)
+        sizes = typical(weight), jnp.abs(weight).max(initial=0)
         if weight.shape:
             weight = grid.pad(weight, [0] * mask.ndim, np.subtract(mask.shape, fits))
         kind: type[Factor] = Edges if isinstance(potential, Table) else Factor
-        return kind(sites, jnp.where(inside, weight, 0), potential, typical_weight)
+        return kind(sites, jnp.where(inside, weight, 0), potential, *sizes)
 
     def costs(self, padded: Int[Array, "..."]) -> Array:
         """The cost at each position, from labels that extend past the grid's end by the clique's reach."""
         labels = [grid.box(padded, site, self.weight.shape) for site in self.sites]
         return weighted(trailing(self.weight, padded.ndim), self.potential(*labels))
 
-    def typical_cost(self, num_labels: int) -> Float[Array, ""]:
-        """What a clique typically pays for labels that disagree, over its least cost."""
+    def penalties(self, num_labels: int) -> Array:
+        """The potential of some labellings of the clique, less the least of them."""
         labels = np.random.default_rng(0).integers(num_labels, size=(len(self.sites), 64))
         labels[:, :8] = labels[0, :8]
         costs = self.potential(*jnp.asarray(labels, label_dtype(num_labels)))
-        return self.typical_weight * typical(costs - costs.min())
+        return costs - costs.min()
+
+    def typical_cost(self, num_labels: int) -> Float[Array, ""]:
+        return self.typical_weight * typical(self.penalties(num_labels))
 
 
 class Edges(Factor):
@@ -186,9 +193,9 @@ class Edges(Factor):
         """From the first site to the second."""
         return tuple(b - a for a, b in zip(*self.sites, strict=True))
 
-    def typical_cost(self, num_labels: int) -> Float[Array, ""]:
+    def penalties(self, num_labels: int) -> Array:
         values = self.potential.values
-        return self.typical_weight * typical(values[0, -1] if self.potential.band == 0 else values - values.min())
+        return values[0, -1] if self.potential.band == 0 else values - values.min()
 
     def ends(self) -> list[tuple[Offset, Array, Table]]:
         """From either end of the edges: where the other end is, the weight, and the table from this side."""
@@ -239,8 +246,13 @@ class FactorGraph(eqx.Module):
     @property
     def unit(self) -> Float[Array, ""]:
         """The typical cost of the strongest clique. Settings in this unit suit an energy of any scale."""
-        unit = jnp.max(jnp.array([0.0, *(factor.typical_cost(self.num_labels) for factor in self.factors)]))
-        return lax.cond(unit > 0, lambda: unit, lambda: jnp.max(self.unary, where=self.allowed, initial=1e-30))
+        unit, greatest, unary = jnp.float32(0), jnp.float32(0), typical(self.unary)
+        for factor in self.factors:
+            unit = jnp.fmax(unit, factor.typical_cost(self.num_labels))
+            greatest = jnp.fmax(greatest, factor.greatest_weight * factor.penalties(self.num_labels).max())
+        # Where most cliques cost next to nothing, the few that can outweigh a unary cost set the scale.
+        unit = jnp.maximum(unit, jnp.minimum(greatest, unary) / 32)
+        return jnp.where(unit > 0, unit, jnp.maximum(unary, 1e-30))
 
     @property
     def coupling(self) -> Float[Array, ""]:

@@ -51,7 +51,7 @@ def region_totals(
     first row, which a neighbour can see: they have the lowest names, and only these are shared.
     """
     size, slabs = len(mask), devices.count(mesh)
-    mask, values = (grid.pad(array, [0], [-size % slabs]) for array in (mask, values))
+    mask, values = (grid.pad(array, [0], [devices.even(size, mesh) - size]) for array in (mask, values))
     sites = mask.size // slabs
     reach = max((step[0] for step in steps), default=0)
     border = min(reach * mask.size // len(mask), sites) if slabs > 1 else 0

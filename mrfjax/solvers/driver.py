@@ -11,7 +11,7 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax import devices, loop
+from mrfjax import devices, lockstep, loop
 from mrfjax.energies.graph import Edges, FactorGraph, label_dtype
 from mrfjax.energies.mrf import MRF, BlackBox, Energy, Opaque, invalid_values
 from mrfjax.energies.values import is_concrete, raise_if_any
@@ -158,22 +158,26 @@ def _start(energy: Energy, solver: Solver | None, key: Array | None, mesh: Mesh 
 def _advance(setting: _Setting, carry: _Carry, until: Array) -> _Carry:
     solver = setting.solver
 
-    def step(carry: _Carry) -> _Carry:
-        key = jax.random.fold_in(setting.key, carry.steps)
-        outcome = solver.step(setting.problem, carry.state, key, carry.steps)
+    def step(both: tuple[Array, _Carry]) -> tuple[Array, _Carry]:
+        index, carry = both
+        outcome = solver.step(setting.problem, carry.state, jax.random.fold_in(setting.key, index), index)
         better = outcome.energy <= carry.energy
         level = outcome.energy if outcome.level is None else outcome.level
-        unfinished = jnp.where(carry.steps + 1 < solver.max_steps, Status.RUNNING, Status.MAX_STEPS)
-        return _Carry(
+        unfinished = jnp.where(index + 1 < solver.max_steps, Status.RUNNING, Status.MAX_STEPS)
+        advanced = _Carry(
             state=outcome.state,
             labels=jnp.where(better, outcome.labels, carry.labels),
             energy=jnp.where(better, outcome.energy, carry.energy),
-            history=carry.history.at[carry.steps].set(level),
-            steps=carry.steps + 1,
+            history=carry.history.at[index].set(level),
+            steps=index + 1,
             status=jnp.where(outcome.converged, Status.CONVERGED, unfinished).astype(jnp.int32),
         )
+        return index + 1, lockstep.if_running(carry.status == Status.RUNNING, advanced, carry)
 
-    return lax.while_loop(lambda carry: (carry.status == Status.RUNNING) & (carry.steps < until), step, carry)
+    def running(both: tuple[Array, _Carry]) -> Array:
+        return lockstep.anywhere((both[1].status == Status.RUNNING) & (both[0] < until))
+
+    return lax.while_loop(running, step, (carry.steps, carry))[1]
 
 
 @jax.jit

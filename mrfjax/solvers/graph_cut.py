@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax import grid
+from mrfjax import devices, grid
 from mrfjax.energies.conditional import FORBIDDEN
 from mrfjax.energies.graph import Edges, FactorGraph, Table, pick, weighted
 from mrfjax.fusion import apart, round_up
@@ -72,10 +72,11 @@ def _resists_cuts(edges: Edges) -> Bool[Array, ""]:
 
 def _expansion(graph: FactorGraph, labels: Array, label: Array) -> Bool[Array, "*grid"]:
     """The sites that take `label` in the best move: the sink side of a cut."""
-    size = labels.size
+    rows = devices.even(len(labels), graph.mesh)
+    size = rows * math.prod(graph.shape[1:])
 
     def flat(array: Array) -> Array:
-        return grid.pad(array.ravel(), [0], [round_up(size) - size])
+        return grid.pad(grid.pad(array, [0], [rows - len(labels)]).ravel(), [0], [round_up(size) - size])
 
     excess = jnp.minimum(graph.unary[label], FORBIDDEN) - jnp.minimum(pick(graph.unary, labels), FORBIDDEN)
     steps, forward, backward = [], [], []
@@ -98,4 +99,4 @@ def _expansion(graph: FactorGraph, labels: Array, label: Array) -> Bool[Array, "
         forward.append(flat(jnp.maximum(ahead, 0)))
         backward.append(flat(jnp.maximum(back, 0)))
     network = Network(flat(excess), tuple(forward), tuple(backward))
-    return sink_side(network, tuple(steps))[:size].reshape(graph.shape)
+    return sink_side(network, tuple(steps))[:size].reshape(rows, *graph.shape[1:])[: len(labels)]

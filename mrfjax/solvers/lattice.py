@@ -17,7 +17,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import devices, grid
-from mrfjax.energies.graph import FactorGraph, Table, cheapest, least, lesser
+from mrfjax.energies.graph import FactorGraph, Table, cheapest, least, lesser, typical
 from mrfjax.fusion import apart, round_up
 from mrfjax.grid import Offset, Shape
 from mrfjax.solvers import icm
@@ -42,8 +42,8 @@ class Layout(eqx.Module):
 
     shape: Shape = eqx.field(static=True)
     offsets: tuple[Offset, ...] = eqx.field(static=True)
-    slabs: int = eqx.field(static=True)
-    """The devices. With unequal numbers of rows, they would gather the grid to flatten it."""
+    rows: int = eqx.field(static=True)
+    """The padded length of the first axis."""
 
     @property
     def checkerboard(self) -> bool:
@@ -51,8 +51,7 @@ class Layout(eqx.Module):
 
     @property
     def padded(self) -> Shape:
-        rows = self.shape[0] + -self.shape[0] % self.slabs
-        return (rows, *(size | self.checkerboard for size in self.shape[1:]))
+        return (self.rows, *(size | self.checkerboard for size in self.shape[1:]))
 
     @property
     def margin(self) -> int:
@@ -126,13 +125,16 @@ class Lattice(eqx.Module):
 
     @staticmethod
     def of(graph: FactorGraph, unit: Array, dtype: DTypeLike) -> "Lattice":
-        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges), devices.count(graph.mesh))
+        rows = devices.even(graph.shape[0], graph.mesh)
+        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges), rows)
         links = []
         for edges in graph.edges:
-            scale = jnp.where(edges.typical_weight > 0, edges.typical_weight, unit)
+            # Only the weights are stored narrow, so they take all of the scale.
+            scale = typical(edges.penalties(graph.num_labels))
+            scale = jnp.where(scale > 0, scale, unit / jnp.where(edges.typical_weight > 0, edges.typical_weight, 1))
             for offset, weight, table in edges.ends():
-                values = jnp.minimum((table.values - table.values.min()) * (scale / unit), MAX_COST)
-                weight = layout.split(jnp.clip(weight / scale, -MAX_COST, MAX_COST).astype(dtype))[LEFT]
+                values = jnp.minimum((table.values - table.values.min()) / scale, MAX_COST**3)
+                weight = layout.split(jnp.clip(weight * (scale / unit), -MAX_COST, MAX_COST).astype(dtype))[LEFT]
                 links.append(Link(layout.start(offset), weight, table.with_values(values)))
         return Lattice(layout, layout.split((graph.unary / unit).astype(dtype)), tuple(links), unit)
 

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from mrfjax.energies.graph import lesser
 from mrfjax.fusion import apart
 from mrfjax.grid import shift
+from mrfjax.lockstep import anywhere
 
 Values = Float[Array, " sites"]
 Heights = Int[Array, " sites"]
@@ -34,7 +35,7 @@ def sink_side(network: Network, steps: tuple[int, ...]) -> Bool[Array, " sites"]
     """The smallest sink side of a minimum cut."""
 
     def unfinished(carry: tuple[Network, Heights, Array]) -> Array:
-        return jnp.any((carry[0].excess > 0) & (carry[1] < _CUT_OFF))
+        return anywhere(jnp.any((carry[0].excess > 0) & (carry[1] < _CUT_OFF)))
 
     def pulse(_: Array, carry: tuple[Network, Heights]) -> tuple[Network, Heights]:
         network = _push(*carry, steps)
@@ -91,5 +92,5 @@ def _distances(network: Network, steps: tuple[int, ...]) -> tuple[Heights, Array
         return heights, carry[1] + 4
 
     start = jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(0)
-    heights, depth = lax.while_loop(lambda carry: jnp.any(carry[0] == carry[1]), deepen, start)
+    heights, depth = lax.while_loop(lambda carry: anywhere(jnp.any(carry[0] == carry[1])), deepen, start)
     return heights, 4 + depth // 2

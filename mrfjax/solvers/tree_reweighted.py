@@ -26,7 +26,6 @@ class State(NamedTuple):
     """To the left side. A side's replies overwrite the messages that they answer."""
     shares: tuple[Side, Side]
     """The part of each side's beliefs that goes into a message."""
-    sweeps: Int[Array, ""]
     labels: Int[Array, "*grid"]
     bound: Float[Array, ""]
     gaps: Float[Array, "3"]
@@ -67,7 +66,6 @@ class TreeReweighted(Solver):
             lattice,
             lattice.silence(),
             (lattice.unary[LEFT] / chains, lattice.unary[RIGHT] / chains),
-            sweeps=jnp.int32(0),
             labels=jnp.zeros(graph.shape, label_dtype(graph.num_labels)),
             bound=-unknown if self.bound else jnp.float32(0),
             gaps=jnp.full(3, unknown),
@@ -75,9 +73,8 @@ class TreeReweighted(Solver):
 
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
         lattice = state.lattice
-        count = jnp.clip(state.sweeps // 3, 4, 1000)
-        sweeps = state.sweeps + count
-        messages, shares, mean = _pass(lattice, state.messages, state.shares, _share(graph, sweeps), count)
+        done, sweeps = (lax.fori_loop(jnp.int32(0), n, _lengthen, jnp.int32(0)) for n in (index, index + 1))
+        messages, shares, mean = _pass(lattice, state.messages, state.shares, _share(graph, sweeps), sweeps - done)
         proposal = lattice.decode(graph, mean)
         proposed = graph(proposal)
 
@@ -101,10 +98,14 @@ class TreeReweighted(Solver):
             # Early on, what is left to gain is a small part of the last step's gain.
             moved = jnp.count_nonzero(proposal != state.labels) * lattice.unit
             finished = (sweeps / _EARLY) ** 2 * jnp.maximum(jnp.abs(gaps[1] - gaps[2]), moved / 10) <= slack
-        return Step(State(lattice, messages, shares, sweeps, labels, bound, gaps), labels, energy, finished | stalled)
+        return Step(State(lattice, messages, shares, labels, bound, gaps), labels, energy, finished | stalled)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:
         return Findings(lower_bound=state.bound) if self.bound else Findings()
+
+
+def _lengthen(_: Array, sweeps: Array) -> Array:
+    return sweeps + jnp.clip(sweeps // 3, 4, 1000)
 
 
 def _share(graph: FactorGraph, sweeps: Array) -> Array:

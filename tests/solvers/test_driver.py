@@ -51,3 +51,16 @@ def test_padding_outside_the_mask_changes_no_label():
     mask = np.pad(np.ones((16, 16), bool), [(3, 2), (2, 7)])
     labels = mj.solve(mj.MRF(padded, mj.Potts(1), mask=mask)).labels
     np.testing.assert_array_equal(labels[3:19, 2:18], mj.solve(MRF).labels)
+
+
+def test_members_of_nested_batches_stop_on_their_own():
+    def run(scale, weight):
+        return mj.solve(mj.MRF(scale * UNARY, mj.Potts(weight)), mj.MeanField(temperature=1, tolerance=0.01))
+
+    scales, weights = np.float32([1, 3]), np.float32([0, 1])
+    batch = jax.vmap(jax.vmap(run, (None, 0)), (0, None))(scales, weights)
+    assert len(np.unique(batch.num_steps)) > 2
+    for place in np.ndindex(2, 2):
+        single = run(scales[place[0]], weights[place[1]])
+        assert batch.num_steps[place] == single.num_steps
+        np.testing.assert_allclose(batch.probabilities[place], single.probabilities, atol=1e-4)

@@ -73,3 +73,11 @@ def test_crossover_takes_the_best_choice_of_regions():
     merged = crossover(mrf.graph()[0], *jax.numpy.asarray([old, new], "uint8"))
     best = plain.energies(np.where(choices[:, parts], new, old), unary, plain.potts(0.5, 3, 2)).min()
     assert mrf(merged) == pytest.approx(best, rel=1e-5) and best < min(mrf(old), mrf(new))
+
+
+@pytest.mark.parametrize("strong", [1, 1e9, np.inf])
+def test_a_few_strong_edges_among_negligible_ones_count(strong):
+    random = np.random.default_rng(0)
+    weights = [np.where(random.random(shape) < 0.1, strong, 1e-9) for shape in ((29, 30), (30, 29))]
+    mrf = mj.MRF(random.uniform(0, 2, (30, 30, 2)), mj.Potts(weights))
+    assert mj.solve(mrf).energy == pytest.approx(float(mj.solve(mrf, mj.GraphCut()).energy), rel=1e-4)
