@@ -44,6 +44,8 @@ def merge(
     if unknown := [name for name in by or [] if name not in columns(rows)]:
         raise ValueError(f"--by must name one of {', '.join(columns(rows))}, but got {unknown[0]}")
     pooled = {*_DIGITS, *_AVERAGED_OVER, "seed"} - set(by or [])
+    if all(row.get("solver_choice") == row.get("solver") for row in rows):
+        pooled.add("solver_choice")
     apart = [name for name in columns(rows) if name not in pooled and len(grouped(rows, name)) > 1] or ["solver"]
 
     text = markdown([_line(group, apart) for group in grouped(rows, *apart).values()])
@@ -75,9 +77,8 @@ def _overrides(path: Path) -> dict[str, str]:
 
 def _beside(settings: Row, row: Row) -> Row:
     """A job's settings before one of its rows. A group such as `energy` must not hide the column of that name."""
-    return {f"{name}_choice" if name in {*_DIGITS, "solver"} else name: value for name, value in settings.items()} | {
-        **row
-    }
+    named = {f"{name}_choice" if name in ("energy", "solver") else name: value for name, value in settings.items()}
+    return {**named, **row}
 
 
 def _rank(value: str) -> tuple[float, str]:

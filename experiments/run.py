@@ -4,10 +4,10 @@ import dataclasses
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PRNGKeyArray
 
 from mrfjax.energies.mrf import Energy, Prior
@@ -16,6 +16,8 @@ from mrfjax.solvers.base import Solver, require_count, require_range
 
 from .data.cases import Case, DataSet, key_for
 from .tables import Row
+
+Result = TypeVar("Result")
 
 log = logging.getLogger("mrfjax.experiments")
 
@@ -64,6 +66,11 @@ class Run:
         if not isinstance(data, DataSet) or not data.cases:
             raise ValueError("the function of the data group must return a DataSet with one or more cases")
         return data
+
+
+def on_host(result: Result, mesh: Mesh | None) -> Result:
+    """A result as NumPy arrays. A process can read only its own devices, so each device first gets the whole."""
+    return jax.device_get(result if mesh is None else jax.device_put(result, NamedSharding(mesh, PartitionSpec())))
 
 
 class Report(NamedTuple):

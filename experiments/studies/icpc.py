@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from mrfjax import icpc, metrics
@@ -17,7 +16,7 @@ from mrfjax.solvers.base import require_count
 from ..charts import panels
 from ..checks import require_choice, require_list
 from ..data.cases import DataSet
-from ..run import Report, Run, log
+from ..run import Report, Run, log, on_host
 from ..tables import Row, grouped, markdown, mean, summary
 from .published import LOOG_VAN_GINNEKEN
 
@@ -104,7 +103,8 @@ def _trials(run: Run, data: DataSet, recipe: icpc.Recipe, max_steps: int) -> Ite
     model = icpc.fit(images, truths, recipe, key=run.key("training"))
     for case, repeat in itertools.product(data.cases, range(run.repeats)):
         start = time.perf_counter()
-        result = jax.device_get(icpc.predict(model, case.image, key=run.repeat_key(case, repeat), max_steps=max_steps))
+        key = run.repeat_key(case, repeat)
+        result = on_host(icpc.predict(model, case.image, key=key, max_steps=max_steps, mesh=run.mesh), run.mesh)
         ending = {
             "steps": int(result.num_steps),
             "status": Status(int(result.status)).name.lower(),

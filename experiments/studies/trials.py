@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
-from jax.sharding import PartitionSpec as P
+from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
 from mrfjax import metrics
@@ -20,7 +19,7 @@ from mrfjax.solvers.base import Solver
 from mrfjax.solvers.driver import Solution, solve
 
 from ..data.cases import Case
-from ..run import Run, log
+from ..run import Run, log, on_host
 from ..tables import Row
 
 
@@ -114,7 +113,7 @@ def _solve_all(
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *zip(solvers, keys, strict=True))
     compiled = _solve_stacked.lower(energy, *stacked, mesh).compile()
     start = time.perf_counter()
-    together = jax.device_get(compiled(energy, *stacked))
+    together = on_host(compiled(energy, *stacked), mesh)
     seconds = time.perf_counter() - start
     solutions = [jax.tree.map(lambda leaf, index=index: leaf[index], together) for index in range(len(keys))]
     for solver, key, solution in zip(solvers, keys, solutions, strict=True):
@@ -129,9 +128,7 @@ def _stacked(energy: Energy, solvers: Solver, keys: PRNGKeyArray, mesh: Mesh | N
         return solve(energy, pair[0], key=pair[1], mesh=mesh)
 
     # Under `vmap` a conditional runs both its branches, which a batch of one need not pay for.
-    solutions = jax.vmap(one)((solvers, keys)) if len(keys) > 1 else jax.lax.map(one, (solvers, keys))
-    # A process can read only what its own devices hold.
-    return solutions if mesh is None else jax.lax.with_sharding_constraint(solutions, NamedSharding(mesh, P()))
+    return jax.vmap(one)((solvers, keys)) if len(keys) > 1 else jax.lax.map(one, (solvers, keys))
 
 
 _solve_stacked = jax.jit(_stacked, static_argnames="mesh")

@@ -105,7 +105,7 @@ def test_the_ablation_varies_one_factor_at_a_time(study):
 def test_icpc_is_scored_beside_plain_classification_and_the_paper(study):
     rows = study(
         f"experiment=icpc_artificial {SHAPES} classifier=fisher experiment.radii=[1] experiment.context_radii=[1,1.5]"
-        " experiment.wide_tests=1"
+        " experiment.wide_tests=1 mesh=true"
     )
     assert [(row["solver"], row["context_radius"], row["case"]) for row in rows] == [
         *(("pc", "", "test 1"), ("icpc", "1", "test 1"), ("pc", "", "test 2"), ("icpc", "1", "test 2")),
