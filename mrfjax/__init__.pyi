@@ -13,13 +13,13 @@ from .energies.pairwise import Potts as Potts
 from .energies.pairwise import TruncatedLinear as TruncatedLinear
 from .energies.pairwise import TruncatedQuadratic as TruncatedQuadratic
 from .energies.pairwise import contrast_weights as contrast_weights
-from .estimation.em import Estimate as Estimate
 from .estimation.em import estimate as estimate
 from .estimation.learning import Learned as Learned
 from .estimation.learning import learn as learn
 from .estimation.losses import mean_field_logits as mean_field_logits
 from .estimation.losses import mean_field_loss as mean_field_loss
 from .estimation.losses import pseudo_likelihood_loss as pseudo_likelihood_loss
+from .estimation.result import Estimate as Estimate
 from .loop import Status as Status
 from .segmentation import Segmentation as Segmentation
 from .segmentation import segment as segment

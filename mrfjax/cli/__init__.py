@@ -12,7 +12,7 @@ from mrfjax.cli.demo import demo
 from mrfjax.cli.evaluate import evaluate
 from mrfjax.cli.segment import segment
 from mrfjax.cli.supervised import predict, train
-from mrfjax.cli.terminal import on_interrupt, reporting_errors
+from mrfjax.cli.terminal import leave, on_interrupt, reporting_errors
 
 app = typer.Typer(
     help="Contextual image segmentation with Markov random fields and iterated pixel classification.",
@@ -33,13 +33,13 @@ def main() -> None:
     """Run the command line."""
     signal.signal(signal.SIGINT, on_interrupt)
     _use_compilation_cache()
-    # Importing and tracing make millions of lasting objects. Searching them for garbage, on the way and
-    # at the exit, would take a fifth of a short run.
+    # Importing and tracing make millions of lasting objects. Searching them for garbage on the way, and
+    # freeing them at the exit, would take a fifth of a short run.
     gc.set_threshold(1_000_000)
     try:
         app(prog_name="mrfjax")
-    finally:
-        gc.freeze()
+    except SystemExit as ending:
+        leave(int(ending.code or 0))
 
 
 def _use_compilation_cache() -> None:

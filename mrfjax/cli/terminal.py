@@ -66,9 +66,15 @@ def on_interrupt(signal_number: int, frame: FrameType | None) -> None:
 
 def _stop() -> NoReturn:
     tell("error", "interrupted")
-    sys.stdout.flush()
-    # An ordinary exit would wait for the compiled program that is still running.
-    os._exit(_INTERRUPTED)
+    leave(_INTERRUPTED)
+
+
+def leave(status: int) -> NoReturn:
+    """Exit at once. An ordinary exit would wait for any compiled program that is still running."""
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(status)
 
 
 def for_each(items: Iterable[Item], work: Callable[[Item], None]) -> bool:

@@ -11,7 +11,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from mrfjax.energies.graph import trailing
 from mrfjax.estimation.algebra import dot, least_squares, solve_normal
@@ -34,6 +35,8 @@ class Basis(eqx.Module):
 
     at_sites: Float[Array, "B N"]
     means: Float[Array, " B"]
+    limit: Int[Array, ""]
+    """The terms above this degree are zero."""
     degree: int = eqx.field(static=True)
     shape: Shape = eqx.field(static=True)
 
@@ -41,16 +44,17 @@ class Basis(eqx.Module):
     def on(sites: Sites, degree: int) -> "Basis":
         products = _products(_tables(sites.shape, degree), _orders(sites.shape, degree), sites)
         means = sites.mean(products)
-        return Basis(products - means[:, None], means, degree, sites.shape)
+        return Basis(products - means[:, None], means, jnp.int32(degree), degree, sites.shape)
 
     @property
     def degrees(self) -> np.ndarray:
         return _orders(self.shape, self.degree).sum(1)
 
     def up_to(self, degree: ArrayLike) -> "Basis":
-        """The same basis, with the terms above a degree set to zero."""
         kept = jnp.less_equal(self.degrees, degree)
-        return Basis(self.at_sites * kept[:, None], self.means, self.degree, self.shape)
+        return Basis(
+            self.at_sites * kept[:, None], self.means, jnp.minimum(self.limit, degree), self.degree, self.shape
+        )
 
     @property
     def prior_precision(self) -> Float[np.ndarray, " B"]:
@@ -138,11 +142,13 @@ class Bias(eqx.Module):
         def channel(slope: Array, residual: Array, true: Array, variance: Array, top: Array) -> "Bias":
             design, ridge = basis.at_sites * (1 + slope * true)[None], variance * precision
             coefficients, explained = _regress(design, residual, ridge, mass)
-            parts = jax.vmap(_regress, (None, None, None, 0))(
-                design[broad], residual, ridge[broad], jnp.stack([odd, mass - odd, mass])
-            )[1]
-            chance = jnp.count_nonzero(coefficients) * variance
-            doubt = chance + settled * jnp.maximum(parts[0] + parts[1] - parts[2], 0)
+
+            def disagreement() -> Array:
+                groups = jnp.stack([odd, mass - odd, mass])
+                parts = jax.vmap(_regress, (None, None, None, 0))(design[broad], residual, ridge[broad], groups)[1]
+                return jnp.maximum(parts[0] + parts[1] - parts[2], 0)
+
+            doubt = jnp.count_nonzero(coefficients) * variance + lax.cond(settled, disagreement, lambda: 0 * variance)
             coefficients *= jnp.maximum(1 - _CAUTION * doubt / jnp.maximum(explained, 1e-20), 0)
 
             field = dot(coefficients, basis.at_sites)

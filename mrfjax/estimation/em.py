@@ -7,26 +7,22 @@ and takes each class's parameters from its interior.
 """
 
 import functools
-from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike
 
 from mrfjax import loop
-from mrfjax.energies.graph import cheapest, trailing
-from mrfjax.energies.mrf import MRF
-from mrfjax.energies.pairwise import Potts
 from mrfjax.energies.values import as_float
 from mrfjax.estimation import restoration, start
 from mrfjax.estimation.algebra import dot, least_squares
-from mrfjax.estimation.bias import Bias
 from mrfjax.estimation.inputs import Inputs, given_parameters, pose, shaped
-from mrfjax.estimation.model import Model, Problem, unless_given
+from mrfjax.estimation.model import Model, Problem, State, unless_given
 from mrfjax.estimation.restoration import Patches
+from mrfjax.estimation.result import Estimate
 from mrfjax.estimation.smoothing import Smoothing, neighbours, posterior
 from mrfjax.fusion import apart
 from mrfjax.loop import Progress, Status
@@ -44,49 +40,6 @@ _INTERIOR_POWER = 8
 _TIMES_HEARD = 2
 _MOST_BLUR = 0.15
 _BIAS_DEGREE = 4
-
-
-class Estimate(eqx.Module):
-    """A fitted model and its posterior. `C` is the number of channels, which is 1 for a grey image.
-
-    Attributes:
-        labels: Each site's likeliest class, from 0 to K-1; 0 outside the mask.
-        probabilities: The mean-field posterior; 0 outside the mask.
-        mrf: The fitted energy, for any solver.
-        means: The class means, free of bias.
-        covariances: The classes' covariances in the image that the energy is made from.
-        weight: The cost of an edge between classes, along the finest axis.
-        class_costs: What each site of a class costs, whatever its value. Rare classes cost more.
-        corrected: The image without its bias field, and as it was outside the mask.
-        noise: The standard deviation of the image's white noise.
-        partial_volume: Whether borders were found to be gradual, and the image was filtered.
-        status: A `Status` code.
-        num_steps: The rounds of EM.
-    """
-
-    labels: Int[Array, "*grid"]
-    probabilities: Float[Array, "*grid K"]
-    mrf: MRF
-    means: Float[Array, "K C"]
-    covariances: Float[Array, "K C C"]
-    weight: Float[Array, ""]
-    class_costs: Float[Array, " K"]
-    corrected: Float[Array, "*grid C"]
-    noise: Float[Array, " C"]
-    partial_volume: Bool[Array, ""]
-    status: Int[Array, ""]
-    num_steps: Int[Array, ""]
-
-
-class _State(NamedTuple):
-    model: Model
-    values: Float[Array, "C *grid"]
-    probabilities: Float[Array, "K *grid"]
-    second_stage: Bool[Array, ""]
-    partial_volume: Bool[Array, ""]
-    change: Float[Array, ""]
-    num_steps: Int[Array, ""]
-    status: Int[Array, ""]
 
 
 def estimate(
@@ -136,65 +89,67 @@ def estimate(
         max(bias_degree, _BIAS_DEGREE),
     )
 
-    problem, patches, state = _start(inputs)
+    # The steps are separate programs, so that each runs while the next is being traced.
+    problem, patches, values, taps, filtered = _survey(inputs)
+    state = _start(inputs, problem, patches, values, taps, filtered)
+    del values, filtered
 
-    def run(state: _State, limit: int) -> _State:
+    def run(state: State, limit: int) -> State:
         advance = functools.partial(_advance, problem, np.int32(limit))
         return loop.run(advance, state, _peek, max_steps, progress)
 
     state = run(state, min(_MOST_FIRST_STAGE_STEPS, max_steps // 2))
     state = run(_next_stage(problem, patches, state), max_steps)
-    return _finish(inputs, problem, patches.noise, state)
+    return Estimate.of(inputs, problem, patches.noise, state)
 
 
-def _peek(state: _State) -> tuple[Array, Array, Array]:
+def _peek(state: State) -> tuple[Array, Array, Array]:
     # If memory ran out, waiting raises the error, where fetching the values would hang.
     return jax.block_until_ready((state.num_steps, state.change, state.status))
 
 
 @jax.jit
-def _start(inputs: Inputs) -> tuple[Problem, Patches, _State]:
+def _survey(inputs: Inputs) -> tuple[Problem, Patches, Array, Array, Array]:
+    """Sample the image and filter its noise. The arrays are the standard values, the filter and its result."""
     problem, values = pose(inputs)
-    sites, given, num_classes = problem.sites, problem.given, inputs.num_classes
-    observed = sites.take(values)
+    sites = problem.sites
 
     # Classes that overlap in the histogram come apart once the noise is filtered. A fine pattern of exact
     # values looks like noise too, but noise cannot much exceed the spread within classes.
     patches = Patches.of(values, problem.mask, sites)
     problem = problem._replace(flatness=patches.flatness)
-    spread = start.channel_mixtures(observed, sites, num_classes).sigma
+    spread = start.channel_mixtures(sites.take(values), sites, inputs.num_classes).sigma
     patches = eqx.tree_at(lambda p: p.noise, patches, jnp.minimum(patches.noise, (2 * spread) ** 2))
     no_blur = jnp.zeros((len(values), problem.mask.ndim), jnp.float32)
     taps = patches.fit(sites.weight, no_blur)
-    filtered = apart(restoration.apply, values, problem.mask, taps)
+    return problem, patches, values, taps, restoration.apply(values, problem.mask, taps)
+
+
+@functools.partial(jax.jit, donate_argnames="values")
+def _start(inputs: Inputs, problem: Problem, patches: Patches, values: Array, taps: Array, filtered: Array) -> State:
+    sites = problem.sites
+    observed = sites.take(values)
 
     def risk(guesses: Array, slopes: Array) -> Array:
         return patches.risk(sites, taps, observed - guesses, slopes)
 
     closeness = inputs.spacing.min() / inputs.spacing
-    weight = unless_given(_FIRST_COUPLING / closeness.sum(), given.weight)
-    smoothing = Smoothing(weight, closeness, jnp.zeros(num_classes, jnp.float32))
+    weight = unless_given(_FIRST_COUPLING / closeness.sum(), problem.given.weight)
+    smoothing = Smoothing(weight, closeness, jnp.zeros(inputs.num_classes, jnp.float32))
     guide = functools.partial(start.guided, values, inputs.hints(problem.mask)) if inputs.names_classes else None
     model = start.first_model(problem, filtered, risk, smoothing, guide)
-    probabilities = jnp.where(problem.mask[None], posterior(apart(_unary, problem, model, filtered)), 0)
+    probabilities = jnp.where(problem.mask[None], posterior(apart(Model.unary, model, problem, filtered)), 0)
     model = model._replace(smoothing=smoothing)
     no, running = jnp.bool_(False), jnp.int32(Status.RUNNING)
-    return problem, patches, _State(model, values, probabilities, no, no, jnp.float32(1), jnp.int32(0), running)
-
-
-def _unary(problem: Problem, model: Model, values: Float[Array, "C *grid"]) -> Float[Array, "K *grid"]:
-    corrected = apart(Bias.remove, model.bias, values, problem.basis.on_grid(model.bias.coefficients))
-    costs = model.classes.costs(corrected, model.classes.whitening())
-    costs += trailing(model.smoothing.class_costs, costs.ndim)
-    return costs if problem.prior is None else costs + problem.prior
+    return State(model, values, probabilities, no, no, jnp.float32(1), jnp.int32(0), running)
 
 
 @functools.partial(jax.jit, donate_argnames="state")
-def _advance(problem: Problem, limit: Array, state: _State, until: Array) -> _State:
+def _advance(problem: Problem, limit: Array, state: State, until: Array) -> State:
     sites, given = problem.sites, problem.given
     observed = sites.take(state.values)
 
-    def step(state: _State) -> _State:
+    def step(state: State) -> State:
         model, before = state.model, sites.take(state.probabilities)
         votes = model.smoothing.votes(neighbours(sites, state.probabilities))
         smoothing = model.smoothing.refit(
@@ -210,7 +165,9 @@ def _advance(problem: Problem, limit: Array, state: _State, until: Array) -> _St
         model = model.refit(problem, observed, before * interior, shared=state.partial_volume)
         model = model._replace(smoothing=smoothing)
 
-        probabilities = smoothing.sweep(apart(_unary, problem, model, state.values), problem.mask, state.probabilities)
+        probabilities = smoothing.sweep(
+            apart(Model.unary, model, problem, state.values), problem.mask, state.probabilities
+        )
         after = sites.take(probabilities)
         change = jnp.max(dot(jnp.abs(after - before), sites.weight) / (dot(after, sites.weight) + 1))
         tolerance = jnp.where(state.partial_volume, _FILTERED_TOLERANCE, _CRISP_TOLERANCE)
@@ -225,7 +182,7 @@ def _advance(problem: Problem, limit: Array, state: _State, until: Array) -> _St
 
 
 @functools.partial(jax.jit, donate_argnames="state")
-def _next_stage(problem: Problem, patches: Patches, state: _State) -> _State:
+def _next_stage(problem: Problem, patches: Patches, state: State) -> State:
     state = state._replace(second_stage=jnp.bool_(True), change=jnp.float32(1), status=jnp.int32(Status.RUNNING))
     sites, model = problem.sites, state.model
     observed, own = sites.take(state.values), sites.take(state.probabilities)
@@ -246,28 +203,3 @@ def _next_stage(problem: Problem, patches: Patches, state: _State) -> _State:
     taps = patches.fit(sites.weight * (at_border + 0.02), jnp.clip(blur, 0, _MOST_BLUR))
     filtered = restoration.apply(state.values, problem.mask, jnp.where(gradual, taps, 0))
     return state._replace(values=filtered, partial_volume=gradual)
-
-
-@jax.jit
-def _finish(inputs: Inputs, problem: Problem, noise: Float[Array, " C"], state: _State) -> Estimate:
-    model, probabilities, mask = state.model, state.probabilities, problem.mask
-    order = jnp.arange(inputs.num_classes) if inputs.names_classes else jnp.argsort(model.classes.means[:, 0])
-    unary, probabilities = apart(_unary, problem, model, state.values)[order], probabilities[order]
-
-    centre, scale = (trailing(each, inputs.image.ndim) for each in (problem.centre, problem.scale))
-    field = problem.basis.on_grid(model.bias.coefficients)
-    corrected = centre + scale * model.bias.remove((inputs.image - centre) / scale, field)
-    return Estimate(
-        labels=cheapest(lambda label: -probabilities[label], inputs.num_classes)[0].astype(jnp.int32),
-        probabilities=jnp.moveaxis(probabilities, 0, -1),
-        mrf=MRF(jnp.moveaxis(unary, 0, -1), Potts(model.smoothing.weight, spacing=inputs.spacing), mask=mask),
-        means=problem.centre[None] + problem.scale[None] * model.classes.means[order],
-        covariances=jnp.outer(problem.scale, problem.scale)[None] * model.classes.covariances[order],
-        weight=model.smoothing.weight,
-        class_costs=model.smoothing.class_costs[order],
-        corrected=jnp.moveaxis(jnp.where(mask[None], corrected, inputs.image), 0, -1),
-        noise=problem.scale * jnp.sqrt(noise),
-        partial_volume=state.partial_volume,
-        status=state.status,
-        num_steps=state.num_steps,
-    )

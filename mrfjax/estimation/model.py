@@ -3,13 +3,16 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from mrfjax.energies.graph import trailing
 from mrfjax.estimation.algebra import dot
 from mrfjax.estimation.bias import Basis, Bias
 from mrfjax.estimation.gaussians import Gaussians, weighted_covariances, weighted_means
 from mrfjax.estimation.sites import Sites
 from mrfjax.estimation.smoothing import Smoothing
+from mrfjax.fusion import apart
 
 
 class Given(NamedTuple):
@@ -54,6 +57,15 @@ class Model(NamedTuple):
     def corrected(self, problem: Problem, observed: Float[Array, "C N"]) -> Float[Array, "C N"]:
         return self.bias.remove(observed, dot(self.bias.coefficients, problem.basis.at_sites))
 
+    def field(self, problem: Problem) -> Float[Array, "C *grid"]:
+        return problem.basis.on_grid(self.bias.coefficients)
+
+    def unary(self, problem: Problem, values: Float[Array, "C *grid"]) -> Float[Array, "K *grid"]:
+        corrected = apart(Bias.remove, self.bias, values, self.field(problem))
+        costs = self.classes.costs(corrected, self.classes.whitening())
+        costs += trailing(self.smoothing.class_costs, costs.ndim)
+        return costs if problem.prior is None else costs + problem.prior
+
     def refit(
         self,
         problem: Problem,
@@ -77,5 +89,22 @@ class Model(NamedTuple):
         plateaus = unless_given(weighted_means(values, weights, means), given.means)
         shares = weights.sum(1) / jnp.maximum(weights.sum(), 1e-30)
         variances = dot(shares, jnp.diagonal(covariances, axis1=1, axis2=2))
-        bias = self.bias.refit(problem.basis, observed, plateaus, weights, variances, problem.steepest, settled)
+        bias = lax.cond(
+            problem.basis.limit > 0,
+            lambda: self.bias.refit(problem.basis, observed, plateaus, weights, variances, problem.steepest, settled),
+            lambda: Bias(0 * self.bias.coefficients, self.bias.slope),
+        )
         return Model(Gaussians(means, covariances), bias, self.smoothing)
+
+
+class State(NamedTuple):
+    """What EM carries from step to step."""
+
+    model: Model
+    values: Float[Array, "C *grid"]
+    probabilities: Float[Array, "K *grid"]
+    second_stage: Bool[Array, ""]
+    partial_volume: Bool[Array, ""]
+    change: Float[Array, ""]
+    num_steps: Int[Array, ""]
+    status: Int[Array, ""]

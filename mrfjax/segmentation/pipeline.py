@@ -110,7 +110,8 @@ def segment(
 
     solution, classes = None, np.asarray(fit.labels.block_until_ready())[window.core]
     if solver is not None:
-        mrf = MRF(np.asarray(fit.mrf.unary)[window.core], *fit.mrf.priors, mask=inside)
+        padded = fit.mrf
+        mrf = MRF(np.asarray(padded.unary.block_until_ready())[window.core], *padded.priors, mask=inside)
         solution = solve(mrf, solver, key=key, progress=progress)
         classes = np.asarray(solution.labels)
     labels = window.uncrop((classes.astype(np.uint8) + 1) * inside)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfjax.estimation.em import Estimate
+from mrfjax.estimation.result import Estimate
 from mrfjax.loop import Status
 from mrfjax.segmentation.foreground import Foreground
 from mrfjax.segmentation.units import Units
@@ -35,13 +35,15 @@ class Segmentation:
     def probabilities(self) -> np.ndarray:
         """`(*grid, K)`: the mean-field posterior, whichever solver made the labels; 0 outside the mask."""
         window = self._foreground.window
-        return window.uncrop(np.asarray(self._fit.probabilities)[window.core])
+        return window.uncrop(np.asarray(self._fit.probabilities.block_until_ready())[window.core])
 
     @functools.cached_property
     def corrected(self) -> np.ndarray:
         """The image without its bias field, and as it was outside the mask."""
         window = self._foreground.window
-        values = self._units.original(np.asarray(self._fit.corrected)[window.core][self._foreground.mask])
+        values = self._units.original(
+            np.asarray(self._fit.corrected.block_until_ready())[window.core][self._foreground.mask]
+        )
         image = self._image.astype(np.result_type(self._image.dtype, np.float32))
         image[self.labels > 0] = values
         return image[..., 0] if self._channel_axis is None else np.moveaxis(image, -1, self._channel_axis)
