@@ -4,14 +4,18 @@ XLA's CPU back end recomputes a cheap-looking producer inside each of its consum
 a loop that has a `dynamic_slice` fused into it. Either makes our inner loops ten times slower or more.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+Item = TypeVar("Item")
 Output = TypeVar("Output")
+
+_ITEMS_PER_LOOP = 6
 
 
 def apart(function: Callable[..., Output], *args: Any) -> Output:
@@ -35,3 +39,11 @@ def apart(function: Callable[..., Output], *args: Any) -> Output:
 def round_up(length: int) -> int:
     """A length that threads can share evenly. The CPU back end may not vectorise a loop over any other."""
     return length + -length % 192
+
+
+def fold(add: Callable[[Output, Item], Output], items: Sequence[Item], total: Output) -> Output:
+    """`functools.reduce`, compiled a few items at a time. A loop that holds dozens of shifts is not vectorised."""
+    for start in range(0, len(items), _ITEMS_PER_LOOP):
+        part = functools.partial(functools.reduce, add, items[start : start + _ITEMS_PER_LOOP])
+        total = part(total) if start + _ITEMS_PER_LOOP >= len(items) else apart(part, total)
+    return total

@@ -5,7 +5,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import grid
-from mrfjax.energies.graph import Edges, Factor, FactorGraph, trailing, weighted
+from mrfjax.energies.graph import Edges, Factor, FactorGraph, Table, trailing, weighted
+from mrfjax.fusion import fold
 
 FORBIDDEN = 1e30
 """Stands in for a clique's infinite cost, so that a site can still prefer to break fewer constraints."""
@@ -24,12 +25,13 @@ def conditional_costs(
     `chosen` marks sites that share no clique. The result then holds only at those, and may come much sooner.
     """
     each_label = trailing(jnp.arange(graph.num_labels, dtype=labels.dtype), labels.ndim + 1)
-    costs = graph.unary
-    for edges in graph.edges:
-        for offset, weight, table in edges.ends():
-            cost = weighted(weight[None], table(each_label, grid.shift(labels, offset)[None]))
-            costs += jnp.minimum(cost, FORBIDDEN)
 
+    def add(costs: Array, end: tuple[grid.Offset, Array, Table]) -> Array:
+        offset, weight, table = end
+        cost = weighted(weight[None], table(each_label, grid.shift(labels, offset)[None]))
+        return costs + jnp.minimum(cost, FORBIDDEN)
+
+    costs = fold(add, [end for edges in graph.edges for end in edges.ends()], graph.unary)
     cliques = [factor for factor in graph.factors if not isinstance(factor, Edges)]
     if not cliques:
         return costs
@@ -58,13 +60,14 @@ def _clique_costs(graph: FactorGraph, cliques: list[Factor], labels: Array) -> F
 
 def expected_costs(graph: FactorGraph, probabilities: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
     """`conditional_costs`, averaged over neighbours that draw their labels independently. Pairs only."""
-    costs = graph.unary
-    for edges in graph.edges:
-        for offset, weight, table in edges.ends():
-            theirs = grid.shift(probabilities, (0, *offset))
-            if table.band == 0:
-                mean = jnp.minimum(table.values[0, -1], FORBIDDEN) * (1 - theirs)
-            else:
-                mean = jnp.tensordot(jnp.minimum(table.values, FORBIDDEN), theirs, 1, precision="highest")
-            costs += jnp.minimum(jnp.minimum(weight, FORBIDDEN)[None] * mean, FORBIDDEN)
-    return costs
+
+    def add(costs: Array, end: tuple[grid.Offset, Array, Table]) -> Array:
+        offset, weight, table = end
+        theirs = grid.shift(probabilities, (0, *offset))
+        if table.band == 0:
+            mean = jnp.minimum(table.values[0, -1], FORBIDDEN) * (1 - theirs)
+        else:
+            mean = jnp.tensordot(jnp.minimum(table.values, FORBIDDEN), theirs, 1, precision="highest")
+        return costs + jnp.minimum(jnp.minimum(weight, FORBIDDEN)[None] * mean, FORBIDDEN)
+
+    return fold(add, [end for edges in graph.edges for end in edges.ends()], graph.unary)

@@ -5,7 +5,6 @@ sites the right, and a direction on the grid becomes a shift between two contigu
 have equal parity, as diagonal ones do, each side holds a copy of every site instead.
 """
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -18,7 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import devices, grid
 from mrfjax.energies.graph import FactorGraph, Table, cheapest, least, lesser, typical
-from mrfjax.fusion import apart, round_up
+from mrfjax.fusion import apart, fold, round_up
 from mrfjax.grid import Offset, Shape
 from mrfjax.solvers import icm
 from mrfjax.solvers.messages import Rows
@@ -150,8 +149,11 @@ class Lattice(eqx.Module):
 
     def belief(self, messages: Messages, side: int) -> Side:
         """One side's unary costs plus the messages to it."""
-        terms = [self.unary[side], *self.arrivals(messages, side)]
-        return functools.reduce(jnp.add, (term.astype(jnp.float32) for term in terms))
+
+        def add(total: Side, arrival: tuple[Side, Link]) -> Side:
+            return total + self._deliver(*arrival, side).astype(jnp.float32)
+
+        return fold(add, list(zip(messages, self.links, strict=True)), self.unary[side].astype(jnp.float32))
 
     def reply(self, belief: Side, messages: Messages, side: int, rule: Rule) -> Messages:
         return tuple(link.reply(belief, had, side, rule) for link, had in zip(self.links, messages, strict=True))

@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.energies.graph import lesser
-from mrfjax.fusion import apart
+from mrfjax.fusion import apart, fold
 from mrfjax.grid import shift
 from mrfjax.lockstep import anywhere
 
@@ -75,20 +75,25 @@ def _moved(step: int, excess: Values, flow: Values) -> Values:
 
 def _relabel(network: Network, heights: Heights, steps: tuple[int, ...]) -> Heights:
     """One more than the lowest neighbour that each site can send to, or zero if it can send to the sink."""
-    lowest = jnp.full_like(heights, _CUT_OFF - 1)
-    for step, forward, backward in zip(steps, network.forward, network.backward, strict=True):
-        lowest = jnp.minimum(lowest, jnp.where(forward > 0, shift(heights, (step,)), _CUT_OFF))
-        lowest = jnp.minimum(lowest, jnp.where(shift(backward, (-step,)) > 0, shift(heights, (-step,)), _CUT_OFF))
+
+    def consider(lowest: Heights, arc: tuple[int, Values, int]) -> Heights:
+        step, capacity, stored_at = arc
+        return jnp.minimum(lowest, jnp.where(shift(capacity, (stored_at,)) > 0, shift(heights, (step,)), _CUT_OFF))
+
+    arcs = [(step, capacity, 0) for step, capacity in zip(steps, network.forward, strict=True)]
+    arcs += [(-step, capacity, -step) for step, capacity in zip(steps, network.backward, strict=True)]
+    lowest = fold(consider, arcs, jnp.full_like(heights, _CUT_OFF - 1))
     return jnp.where(network.excess < 0, 0, lowest + 1)
 
 
 def _distances(network: Network, steps: tuple[int, ...]) -> tuple[Heights, Array]:
     """Each site's true distance to the sink, and how many pulses are worth making before the next search."""
 
+    def relabel(heights: Heights) -> Heights:
+        return _relabel(network, heights, steps)
+
     def deepen(carry: tuple[Heights, Array]) -> tuple[Heights, Array]:
-        heights = carry[0]
-        for _ in range(4):
-            heights = apart(lambda heights: _relabel(network, heights, steps), heights)
+        heights = lax.fori_loop(0, 4, lambda _, heights: apart(relabel, heights), carry[0], unroll=2)
         return heights, carry[1] + 4
 
     start = jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(0)
