@@ -1,6 +1,5 @@
 """`mrfjax demo`."""
 
-import functools
 import gzip
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +12,7 @@ from mrfjax.cli.terminal import describe_ending, with_progress
 if TYPE_CHECKING:
     from mrfjax.plots import Panel
     from mrfjax.segmentation import Segmentation
+    from mrfjax.solvers.driver import Solution
 
 _MRI_SHAPE = (256, 256)
 _MRI_CROP = (slice(70, 110), slice(110, 150))
@@ -45,31 +45,37 @@ def _cross_entropy(seed: int) -> list["Panel"]:
     import numpy as np
     from matplotlib import get_data_path
 
-    from mrfjax import CrossEntropy, TiledCrossEntropy
+    import mrfjax as mj
     from mrfjax.plots import Panel
-    from mrfjax.segmentation import segment
 
     with gzip.open(Path(get_data_path(), "sample_data", "s1045.ima.gz")) as file:
         image = np.frombuffer(file.read(), ">u2").reshape(_MRI_SHAPE)
-    crop = image[_MRI_CROP]
-    run = functools.partial(segment, num_classes=_MRI_CLASSES, key=jax.random.key(seed))
+    key = jax.random.key(seed)
 
     typer.echo(f"Cross entropy (Wu and Chung) on a real MRI slice, with {_MRI_CLASSES} classes")
-    whole = with_progress("tiled CE", lambda progress: run(image, solver=TiledCrossEntropy(), progress=progress))
+    whole = with_progress(
+        "tiled CE",
+        lambda progress: mj.segment(image, _MRI_CLASSES, solver=mj.TiledCrossEntropy(), key=key, progress=progress),
+    )
     _report("tiled CE", image.shape, whole)
-    run = functools.partial(run, crop, mask="none", means=whole.means, sigma=whole.sigma, weight=whole.weight)
-    part = with_progress("the paper's CE", lambda progress: run(solver=CrossEntropy(), progress=progress))
+    crop = whole.corrected[_MRI_CROP]
+    mrf = mj.MRF(mj.gaussian_unary(crop, whole.means, whole.sigma), mj.Potts(whole.weight))
+    part = with_progress(
+        "the paper's CE", lambda progress: mj.solve(mrf, mj.CrossEntropy(), key=key, progress=progress)
+    )
     _report("the paper's CE", crop.shape, part)
     return [
         Panel("MRI slice", image),
         Panel("tiled CE", whole.labels, is_labels=True),
         Panel("a detail", crop),
-        Panel("the paper's CE", part.labels, is_labels=True),
+        Panel("the paper's CE", np.asarray(part.labels) + 1, is_labels=True),
     ]
 
 
-def _report(method: str, shape: tuple[int, ...], result: "Segmentation") -> None:
-    ending = describe_ending(result.status, result.num_steps)
+def _report(method: str, shape: tuple[int, ...], result: "Segmentation | Solution") -> None:
+    from mrfjax.loop import Status
+
+    ending = describe_ending(Status(int(result.status)), int(result.num_steps))
     typer.echo(f"  {method} on {shape[0]}x{shape[1]}: energy {result.energy:,.1f}, {ending}")
 
 
