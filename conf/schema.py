@@ -20,7 +20,7 @@ from mrfjax.solvers.choice import SOLVERS
 _FUNCTIONS = (
     *(generated.patterns, generated.vessels, generated.shapes),
     *(brains.brainweb, brains.ibsr, brains.ibsr_stand_in),
-    *(folders.angiograms, folders.labelled),
+    *(folders.angiograms, folders.labelled, folders.montgomery_download),
     *(comparison.compare, ablation.ablate, icpc.classify),
 )
 # A solver holds its traced numbers as arrays.

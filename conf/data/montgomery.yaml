@@ -7,5 +7,5 @@ folder: ${data_dir}/montgomery
 num_train: 50
 num_test: 20
 source: >-
-  the Montgomery County set at https://data.lhncbc.nlm.nih.gov/public/Tuberculosis-Chest-X-ray-Datasets/,
-  reduced to 256x256
+  the Montgomery County set from https://data.lhncbc.nlm.nih.gov/public/Tuberculosis-Chest-X-ray-Datasets/,
+  which data=montgomery_download reads as it comes

@@ -1,26 +1,32 @@
 """Data sets from folders of a user's images."""
 
 from pathlib import Path
+from typing import TypeVar
 
 import jax
 import numpy as np
+import PIL.Image
 from jaxtyping import PRNGKeyArray
 
 from mrfjax import io
 from mrfjax.cli import batch
 from mrfjax.estimation.mixture import fit_mixture
-from mrfjax.io.folders import expand
+from mrfjax.io.folders import expand, list_images, match
 from mrfjax.solvers.base import require_count
 
 from .cases import Case, DataSet
 from .files import missing, read_grey, read_pair
 
 _ANGIOGRAMS = "your own, or chris_MRA.nii.gz from https://github.com/neurolabusc/niivue-images"
+_MONTGOMERY = "the Montgomery County set from https://data.lhncbc.nlm.nih.gov/public/Tuberculosis-Chest-X-ray-Datasets/"
+_DOWNLOAD = ("CXR_png", "ManualMask/leftMask", "ManualMask/rightMask")
 _BINS = 256
 # The ICPC paper tests on 20 of its 70 radiographs.
 _TEST_SHARE = 2 / 7
 
-Pairs = list[tuple[Path, Path]]
+Item = TypeVar("Item")
+Parts = tuple[list[Item], list[Item]]
+"""Those to train on, and those to test on."""
 
 
 def angiograms(key: PRNGKeyArray, *, folder: str) -> DataSet:
@@ -44,28 +50,60 @@ def angiograms(key: PRNGKeyArray, *, folder: str) -> DataSet:
 
 def labelled(key: PRNGKeyArray, *, folder: str, num_train: int | None, num_test: int | None, source: str) -> DataSet:
     """The matching files of `images/` and `labels/`, split at random unless they lie in `train/` and `test/`."""
-    for name, count in (("data.num_train", num_train), ("data.num_test", num_test)):
-        if count is not None:
-            require_count(name, count)
+    _require_counts(num_train, num_test)
     root = Path(folder)
     if (root / "train").is_dir():
-        train, test = _pairs(root / "train", source), _pairs(root / "test", source)
+        parts = _pairs(root / "train", source), _pairs(root / "test", source)
     else:
-        pairs = _pairs(root, source)
-        shuffled = [pairs[index] for index in jax.random.permutation(key, len(pairs)).tolist()]
-        held_out = num_test or max(1, len(pairs) - num_train if num_train else round(_TEST_SHARE * len(pairs)))
-        train, test = shuffled[held_out:], sorted(shuffled[:held_out])
-    cases, training = _read(root, test, "data.num_test", num_test), _read(root, train, "data.num_train", num_train)
+        parts = _split(_pairs(root, source), num_train, num_test, key)
+    training, cases = (
+        [Case(image.name, *read_pair(image, labels)) for image, labels in pairs]
+        for pairs in _taken(root, parts, num_train, num_test)
+    )
     return DataSet(cases, f"Images and labels from the folder {root.resolve().name}.", training)
 
 
-def _pairs(folder: Path, source: str) -> Pairs:
+def montgomery_download(key: PRNGKeyArray, *, folder: str, num_train: int, num_test: int, side: int) -> DataSet:
+    """The Montgomery County set as its publisher lays it out, reduced to squares and split at random."""
+    _require_counts(num_train, num_test)
+    require_count("data.side", side)
+    root = Path(folder)
+    if not all((root / part).is_dir() for part in _DOWNLOAD):
+        raise missing(root, ", ".join(_DOWNLOAD), _MONTGOMERY)
+
+    def reduced(path: Path) -> np.ndarray:
+        picture = PIL.Image.fromarray(read_grey(path).squeezed())
+        return np.asarray(picture.resize((side, side), PIL.Image.Resampling.BOX))
+
+    def read(path: Path) -> Case:
+        masks = [reduced(match(path, root / part)) for part in _DOWNLOAD[1:]]
+        return Case(path.name, reduced(path), np.select([mask > mask.max() / 2 for mask in masks], [1, 2]))
+
+    parts = _split(list_images(root / _DOWNLOAD[0]), num_train, num_test, key)
+    training, cases = (list(map(read, paths)) for paths in _taken(root, parts, num_train, num_test))
+    return DataSet(cases, f"Montgomery County radiographs, reduced to {side}x{side}.", training)
+
+
+def _require_counts(num_train: int | None, num_test: int | None) -> None:
+    for name, count in (("data.num_train", num_train), ("data.num_test", num_test)):
+        if count is not None:
+            require_count(name, count)
+
+
+def _pairs(folder: Path, source: str) -> list[tuple[Path, Path]]:
     if not ((folder / "images").is_dir() and (folder / "labels").is_dir()):
         raise missing(folder, "images/ and labels/", source)
     return batch.pairs(folder / "images", folder / "labels")
 
 
-def _read(root: Path, pairs: Pairs, setting: str, count: int | None) -> list[Case]:
-    if count is not None and count > len(pairs):
-        raise io.FileError(f"{root}: {setting} is {count}, but there are only {len(pairs)} images for it")
-    return [Case(image.name, *read_pair(image, labels)) for image, labels in pairs[:count]]
+def _split(items: list[Item], num_train: int | None, num_test: int | None, key: PRNGKeyArray) -> Parts[Item]:
+    order = jax.random.permutation(key, len(items)).tolist()
+    held_out = num_test or max(1, len(items) - num_train if num_train else round(_TEST_SHARE * len(items)))
+    return [items[index] for index in order[held_out:]], [items[index] for index in sorted(order[:held_out])]
+
+
+def _taken(root: Path, parts: Parts[Item], num_train: int | None, num_test: int | None) -> Parts[Item]:
+    for name, count, part in zip(("data.num_train", "data.num_test"), (num_train, num_test), parts, strict=True):
+        if count is not None and count > len(part):
+            raise io.FileError(f"{root}: {name} is {count}, but there are only {len(part)} images for it")
+    return parts[0][:num_train], parts[1][:num_test]

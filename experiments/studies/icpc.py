@@ -63,6 +63,7 @@ def classify(
     rows: list[Row] = []
     pictures: dict[tuple[Any, ...], np.ndarray] = {}
     for (radius, context), recipe in recipes.items():
+        log.info("Training with r = %g and rho = %g", radius, context)
         narrowest = context == min(context_radii)
         tested = data if narrowest else data._replace(cases=data.cases[:wide_tests])
         for row, labels in _trials(run, tested, recipe, max_steps):
@@ -72,7 +73,6 @@ def classify(
                 rows.append({"case": row["case"], **settings, **row})
                 if narrowest and row["case"] in [case.name for case in data.cases[:_PICTURED]]:
                     pictures.setdefault((row["case"], row["solver"], radius), labels)
-        log.info("r = %g, rho = %g: done", radius, context)
 
     complete = [row for row in rows if wide_tests is None or row["context_radius"] in ("", min(context_radii))]
     counts = f"{len(data.training)} training and {len(data.cases)} test images."
@@ -110,9 +110,11 @@ def _trials(run: Run, data: DataSet, recipe: icpc.Recipe, max_steps: int) -> Ite
             "status": Status(int(result.status)).name.lower(),
             "seconds": time.perf_counter() - start,
         }
-        outcomes: list[tuple[str, np.ndarray, Row]] = [("pc", result.initial_labels, {})] if repeat == 0 else []
-        for solver, labels, extra in [*outcomes, ("icpc", result.labels, ending)]:
-            error = 100 * float(metrics.error_rate(labels, case.truth))
+        log.info("%s: %d cycles in %.1f s", case.name, ending["steps"], ending["seconds"])
+        for solver in ("pc", "icpc") if repeat == 0 else ("icpc",):
+            labels = np.asarray(result.initial_labels if solver == "pc" else result.labels)
+            error = 100 * float(metrics.error_rate(labels, np.asarray(case.truth)))
+            extra = ending if solver == "icpc" else {}
             yield {"case": case.name, "solver": solver, "repeat": repeat, "error_percent": error, **extra}, labels
 
 

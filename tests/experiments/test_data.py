@@ -121,6 +121,18 @@ def test_a_labelled_folder_keeps_its_split_or_gets_one_from_the_key(tmp_path):
         numbers("flat", num_train=5, num_test=3)
 
 
+def test_the_montgomery_download_is_reduced_and_its_masks_merged(tmp_path):
+    columns = np.indices((12, 8))[1]
+    for number in range(3):
+        save_picture(tmp_path / f"CXR_png/{number}.png", 10 * columns)
+        save_picture(tmp_path / f"ManualMask/leftMask/{number}.png", columns < 2)
+        save_picture(tmp_path / f"ManualMask/rightMask/{number}.png", 255 * (columns >= 4))
+    data = folders.montgomery_download(KEY, folder=str(tmp_path), num_train=2, num_test=1, side=4)
+    assert sorted(case.name for case in [*data.training, *data.cases]) == ["0.png", "1.png", "2.png"]
+    np.testing.assert_allclose(data.cases[0].image, [[5, 25, 45, 65]] * 4)
+    np.testing.assert_array_equal(data.cases[0].truth, [[1, 0, 2, 2]] * 4)
+
+
 @pytest.mark.parametrize(
     ("overrides", "source"),
     [
@@ -128,6 +140,7 @@ def test_a_labelled_folder_keeps_its_split_or_gets_one_from_the_key(tmp_path):
         ("experiment=ce_ibsr", "nitrc.org/projects/ibsr"),
         ("experiment=ce_vessels data=mra", "niivue-images"),
         ("experiment=icpc_lungs", "nlm.nih.gov"),
+        ("experiment=icpc_lungs data=montgomery_download", "nlm.nih.gov"),
     ],
 )
 def test_missing_data_says_where_to_get_it_and_which_setting_names_it(command, overrides, source):
