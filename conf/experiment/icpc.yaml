@@ -13,6 +13,7 @@ experiment:
   radii: [1]
   context_radii: [1]
   wide_tests: null
+  wide_radius: null
   position: false
   order: random
   max_steps: 100

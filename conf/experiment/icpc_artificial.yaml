@@ -13,6 +13,7 @@ experiment:
   radii: [1, 1.5, 2, 2.5]
   context_radii: [1, 1.5, 2]
   wide_tests: 1
+  wide_radius: null
   position: false
   order: random
   max_steps: 100

@@ -12,7 +12,8 @@ experiment:
   paper: table_2
   radii: [0, 1, 1.5, 2]
   context_radii: [1]
-  wide_tests: null
+  wide_tests: 3
+  wide_radius: 2
   position: true
   order: random
   max_steps: 100

@@ -31,6 +31,7 @@ def classify(
     radii: list[float],
     context_radii: list[float],
     wide_tests: int | None,
+    wide_radius: float | None,
     position: bool,
     order: str,
     max_steps: int,
@@ -40,7 +41,8 @@ def classify(
     Args:
         paper: Which of the paper's tables to set beside the results.
         radii, context_radii: The paper's r and rho.
-        wide_tests: The test images on which all but the least context radius run. None is all of them.
+        wide_tests: How many test images the wide settings take. None is all of them.
+        wide_radius: The r from which a setting is wide. So is every rho but the least; the least r and rho never are.
         position: Whether a pixel's coordinates are features.
         order: The visiting order: random, raster or colouring.
         max_steps: The most cycles over an image.
@@ -61,34 +63,36 @@ def classify(
         raise ValueError("ICPC needs labelled images to train and to test on, as from data=shapes or data=folder")
 
     rows: list[Row] = []
+    complete: list[Row] = []
     pictures: dict[tuple[Any, ...], np.ndarray] = {}
     for (radius, context), recipe in recipes.items():
         log.info("Training with r = %g and rho = %g", radius, context)
         narrowest = context == min(context_radii)
-        tested = data if narrowest else data._replace(cases=data.cases[:wide_tests])
-        for row, labels in _trials(run, tested, recipe, max_steps):
+        wide = not narrowest or (wide_radius is not None and radius >= wide_radius and radius > min(radii))
+        cases = data.cases[:wide_tests] if wide else data.cases
+        for row, labels in _trials(run, data._replace(cases=cases), recipe, max_steps):
             # Plain classification does not depend on the context radius, so it is recorded once.
             if narrowest or row["solver"] == "icpc":
                 settings = {"radius": radius, "context_radius": context if row["solver"] == "icpc" else ""}
                 rows.append({"case": row["case"], **settings, **row})
+                complete += rows[-1:] if len(cases) == len(data.cases) else []
                 if narrowest and row["case"] in [case.name for case in data.cases[:_PICTURED]]:
                     pictures.setdefault((row["case"], row["solver"], radius), labels)
 
-    complete = [row for row in rows if wide_tests is None or row["context_radius"] in ("", min(context_radii))]
     counts = f"{len(data.training)} training and {len(data.cases)} test images."
     sections = [f"# {title}", f"{data.description} {counts}", "## Error, %", _errors(complete, paper)]
     if len(complete) < len(rows):
         names = [case.name for case in data.cases[:wide_tests]]
         sections += [
-            "## Error with wider contexts, %",
+            "## Error with wider neighbourhoods, %",
             f"Their search is slow, so this table covers only {len(names)} of the test images. "
             "`experiment.wide_tests=null` runs them all.",
-            _errors([row for row in rows if row["case"] in names], None),
+            _errors([row for row in rows if row["case"] in names], paper),
         ]
     sections += ["## How the runs ended", _endings([row for row in rows if row["solver"] == "icpc"])]
 
     # Like the paper, draw each method at its best radius.
-    groups = grouped([row for row in rows if row["context_radius"] in ("", min(context_radii))], "solver", "radius")
+    groups = grouped([row for row in complete if row["context_radius"] in ("", min(context_radii))], "solver", "radius")
     ranked = sorted(groups, key=lambda setting: mean(groups[setting], "error_percent"))
     best = {solver: next(radius for name, radius in ranked if name == solver) for solver in ("pc", "icpc")}
     figure = [

@@ -102,6 +102,15 @@ def test_the_ablation_varies_one_factor_at_a_time(study):
     assert min(column(rows, "energy", value="unlikeliest")) > max(column(rows, "energy", value="uniform"))
 
 
+def test_a_wide_radius_takes_fewer_test_images_and_a_table_of_its_own(study):
+    overrides = "experiment.radii=[0,1] experiment.wide_radius=1 experiment.wide_tests=1"
+    rows = study(f"experiment=icpc {SHAPES} classifier=fisher mesh=true {overrides}")
+    assert set(tables.grouped(rows, "radius", "case")) == {("0", "test 1"), ("0", "test 2"), ("1", "test 1")}
+    complete, _, partial = Path("out/table.md").read_text(encoding="utf-8").partition("only 1 of the test images")
+    assert "\n| 1 |" not in complete
+    assert f"\n| 0 | {column(rows, 'error_percent', radius='0', case='test 1')[0]:.2f} |" in partial
+
+
 def test_icpc_is_scored_beside_plain_classification_and_the_paper(study):
     rows = study(
         f"experiment=icpc_artificial {SHAPES} classifier=fisher experiment.radii=[1] experiment.context_radii=[1,1.5]"
