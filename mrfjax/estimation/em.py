@@ -89,6 +89,11 @@ def estimate(
         max(bias_degree, _BIAS_DEGREE),
     )
 
+    with jax.enable_x64(False):
+        return _run(inputs, max_steps, progress)
+
+
+def _run(inputs: Inputs, max_steps: int, progress: Progress | None) -> Estimate:
     # The steps are separate programs, so that each runs while the next is being traced.
     problem, patches, values, taps, filtered = _survey(inputs)
     state = _start(inputs, problem, patches, values, taps, filtered)

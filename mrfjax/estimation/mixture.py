@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Float
 # k-means splits a large class before it gives a rare one a centre. Roots of the counts even the classes out.
 _COUNT_POWERS = (1.0, 0.5, 0.2)
 _RELOCATIONS = 2
-_EM_STEPS = 200
+_EM_STEPS = 400
 _TINY = 1e-30
 
 

@@ -83,7 +83,8 @@ class Estimate(eqx.Module):
 
     def _compute(self, function: Callable[[_Ending], Output]) -> Output:
         """`function` of each estimate, if `vmap` has stacked several."""
-        return functools.reduce(lambda inner, _: jax.vmap(inner), self.weight.shape, function)(self._ending)
+        with jax.enable_x64(False):
+            return functools.reduce(lambda inner, _: jax.vmap(inner), self.weight.shape, function)(self._ending)
 
 
 @jax.jit

@@ -68,6 +68,12 @@ def test_padding_changes_nothing_whether_masked_or_found(padding, plain):
     np.testing.assert_array_equal(segment(np.pad(padded, 1, constant_values=-1000)).labels, np.pad(expected, 1))
 
 
+def test_jaxs_64_bit_mode_changes_nothing(plain):
+    with jax.enable_x64(True):
+        result = segment(IMAGE)
+        np.testing.assert_array_equal(result.probabilities, plain.probabilities)
+
+
 def test_a_surround_is_outside_unless_the_mask_is_none():
     truth = np.pad(TRUTH, 4)
     result = segment(np.pad(IMAGE, 4))
