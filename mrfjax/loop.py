@@ -42,29 +42,31 @@ def run(
     `advance(carry, until)` is a jitted loop that returns at step `until`, or sooner if the status changes.
     `peek(carry)` gives the step, the measure and the status.
 
-    With `progress`, the loop pauses a few times a second to report. A callback compiled into the program
-    would keep it out of the compilation cache and deaf to Ctrl-C, so that serves only under a transformation.
+    Outside a transformation, the loop pauses a few times a second, to report and to hear Ctrl-C. A callback compiled
+    into the program would keep it out of the compilation cache, so that serves only under a transformation.
     """
-    if progress is None:
-        return advance(carry, jnp.int32(max_steps))
 
     def report(step: Array, measure: Array) -> None:
-        progress(int(step), max_steps, float(measure))
+        if progress is not None:
+            progress(int(step), max_steps, float(measure))
 
     def advance_and_report(carry: Carry) -> Carry:
         carry = advance(carry, peek(carry)[0] + 1)
         jax.debug.callback(report, *peek(carry)[:2])
         return carry
 
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(carry)):
-        return jax.lax.while_loop(lambda carry: peek(carry)[2] == Status.RUNNING, advance_and_report, carry)
-
-    step, measure, status = jax.device_get(peek(carry))
-    burst = 1
-    while status == Status.RUNNING:
-        start = time.monotonic()
-        carry = advance(carry, jnp.int32(min(step + burst, max_steps)))
+    # A carry can start concrete and become traced, as under a `vmap` over keys alone.
+    burst, start = 0, time.monotonic()
+    while not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(carry)):
         step, measure, status = jax.device_get(peek(carry))
-        report(step, measure)
-        burst = 2 * burst if time.monotonic() - start < _SECONDS_PER_REPORT / 2 else max(1, burst // 2)
-    return carry
+        if burst:
+            report(step, measure)
+        if status != Status.RUNNING:
+            return carry
+        # Several processes must pause at the same steps, whatever their clocks say.
+        quick = time.monotonic() - start < _SECONDS_PER_REPORT / 2 and jax.process_count() == 1
+        burst, start = max(1, 2 * burst if quick else burst // 2), time.monotonic()
+        carry = advance(carry, jnp.int32(min(step + burst, max_steps)))
+    if progress is None:
+        return advance(carry, jnp.int32(max_steps))
+    return jax.lax.while_loop(lambda carry: peek(carry)[2] == Status.RUNNING, advance_and_report, carry)

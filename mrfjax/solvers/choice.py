@@ -29,7 +29,7 @@ def best_solver(scope: Scope, num_labels: int) -> Solver:
     """The solver that `solve` uses when it is given none."""
     if scope == Scope.PAIRWISE:
         # With two labels the relaxation is tight and a sweep is cheap, so waiting pays.
-        patience, max_steps = (1000, 24) if num_labels == 2 else (50, 14)
+        patience, max_steps = (1000, 24) if num_labels == 2 else (50, 13)
         return TreeReweighted(bound=False, patience=as_float(patience), max_steps=max_steps)
     return TiledCrossEntropy() if scope == Scope.LOCAL else CrossEntropy()
 

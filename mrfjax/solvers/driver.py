@@ -98,7 +98,10 @@ def solve(
     if mesh is not None and isinstance(energy, MRF) and (solver is None or solver.splits_grid):
         energy = jax.tree.map(functools.partial(_handed_out, mesh=mesh, shape=energy.shape), energy)
 
-    run = _run_compiled if progress is None else functools.partial(_run, progress=progress)
+    # One program is quickest, but deaf to Ctrl-C, which the long runs of the sampling solvers must hear.
+    samples = solver.stochastic if solver is not None else isinstance(energy, BlackBox)
+    pauses = progress is not None or (samples and mesh is None and is_concrete((energy, solver, key)))
+    run = functools.partial(_run, progress=progress) if pauses else _run_compiled
     solution, objections = run(energy, solver, key, mesh)
     raise_if_any(objections)
     return solution
