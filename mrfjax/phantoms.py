@@ -65,7 +65,7 @@ def vessels(shape: Shape = (308, 355), *, key: PRNGKeyArray) -> Int[Array, "rows
     ripple = jnp.sin(25 * rows / side + phases[0]) + 1j * jnp.sin(25 * columns / side + phases[1])
     points = columns + 1j * rows + 0.015 * side * ripple
 
-    def cover(start: Array, step: Array, generation: ArrayLike) -> Array:
+    def cover(start: Array, step: Array, generation: Array | int) -> Array:
         along = jnp.clip(((points - start) / step).real, 0, 1)
         radius = jnp.maximum(0.016 * side * 2 ** (-generation / 3), _THINNEST)
         return jnp.abs(points - start - along * step) <= radius
