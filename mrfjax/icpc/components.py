@@ -13,7 +13,7 @@ from mrfjax.icpc.filters import Maps
 
 @functools.partial(jax.jit, static_argnames="num_classes")
 def strays(classes: Int[Array, "*grid"], num_classes: int) -> Bool[Array, "*grid"]:
-    """The pixels outside the largest connected region of their class. Negative classes have none."""
+    """The pixels outside their class's largest connected region (the first, if tied). Negative classes have none."""
 
     def merge(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         roots, lowest = carry[0], carry[0]
@@ -28,7 +28,8 @@ def strays(classes: Int[Array, "*grid"], num_classes: int) -> Bool[Array, "*grid
     roots = lax.while_loop(lambda carry: carry[1], merge, (own, jnp.bool_(True)))[0]
     sizes = jnp.bincount(roots.ravel(), length=classes.size)[roots]
     largest = jax.ops.segment_max(sizes.ravel(), classes.ravel(), num_classes)
-    return (classes >= 0) & (sizes < largest[classes])
+    candidates = jnp.where(sizes == largest[classes], roots, classes.size)
+    return (classes >= 0) & (roots != jax.ops.segment_min(candidates.ravel(), classes.ravel(), num_classes)[classes])
 
 
 @functools.partial(jax.jit, static_argnames="connected")

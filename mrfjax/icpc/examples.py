@@ -17,6 +17,7 @@ MAX_CLASSES = 1024
 _BRIGHTEST = 1e30
 _SKETCH = 48
 _STRAY_SHARE = 0.02
+_LEAST_REGION = 16
 _ENOUGH_IMAGES = 5
 
 
@@ -101,7 +102,9 @@ class Examples:
                     np.bincount(classes[where], minlength=len(values))
                     for where in (classes >= 0, np.asarray(strays(classes, len(values))))
                 )
-                seen, whole, pixels = seen + (sizes > 0), whole + (astray < _STRAY_SHARE * sizes), pixels + sizes
+                seen += np.isin(values, list(summaries[index].class_means))
+                whole += (sizes >= _LEAST_REGION) & (astray < _STRAY_SHARE * sizes)
+                pixels += sizes
         found = np.flatnonzero((whole == seen) & (seen >= _ENOUGH_IMAGES))
         return tuple(found[found != pixels.argmax()].tolist())
 
