@@ -5,14 +5,14 @@ import sys
 
 import typer
 
-from mrfjax.cli import _use_compilation_cache
+from mrfjax.cli import use_compilation_cache
 from mrfjax.cli.terminal import reporting_errors
 
 
 def main() -> None:
     """Run the study or the sweep that the command line describes."""
     # The cache is set through the environment, which JAX reads on import and which workers inherit.
-    _use_compilation_cache()
+    use_compilation_cache()
     # Hydra then raises its errors, where it would print a traceback.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:

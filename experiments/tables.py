@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mrfjax.cli.evaluate import _FORMULA_STARTS
+from mrfjax.cli.evaluate import FORMULA_STARTS
 from mrfjax.io.atomic import replacing
 from mrfjax.io.image import blaming
 
@@ -83,4 +83,4 @@ def _csv_cell(value: Any) -> str:
         return f"{value:.8g}" if math.isfinite(value) else ""
     text = "" if value is None else str(value)
     # A spreadsheet would run such text as a formula.
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) and not is_number(text) else text
+    return f"'{text}" if text.startswith(FORMULA_STARTS) and not is_number(text) else text

@@ -61,7 +61,7 @@ def _checks() -> Iterator[tuple[str, bool]]:
         expected, found = _on_both(functools.partial(solved, solver))
         true = _plain_energy(mrf, found.labels)
         agrees = math.isclose(found.energy, true, rel_tol=1e-5) and bound - 1e-2 <= true <= 1.03 * expected.energy
-        yield f"{name}: the energy is true, above the bound and near the CPU's", agrees
+        yield f"{name}: the energy is true, above the bound and near the CPU's", bool(agrees)
 
     truths, images = zip(*(jax.device_get(_phantom((48, 48), 5, seed)) for seed in range(5)), strict=True)
 

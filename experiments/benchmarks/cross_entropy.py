@@ -111,7 +111,7 @@ def main() -> None:
         (run, _), peak = in_fresh_process(_run, blobs((308, 355), 2, 0.5, _WEIGHT), solver, 0)
         print_table([{"one step at 308x355, N = n: s": run.best, "peak GB": peak / 1e9}])
     elif args.suite == "tiled":
-        settings = [((side, side), 3, 0.6, 2) for side in (128, 400, 1280)]
+        settings: list[tuple] = [((side, side), 3, 0.6, 2) for side in (128, 400, 1280)]
         settings += [((256, 256), 4, 1, 1), ((256, 256), 8, 0.8, 2), ((64, 64, 64), 4, 0.7, 1), ((256, 256), 4, 1.5, 3)]
         print_table([_against_expansion(blobs(*setting)) for setting in settings])
     elif args.data is None:

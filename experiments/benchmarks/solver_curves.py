@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -38,7 +39,8 @@ def _draw(axes: Axes, problem: Problem, names: list[str], pgmax: Path | None) ->
         "PyMaxflow": [peers.pymaxflow(problem, cycles) for cycles in (1, 2, None)],
     } | ({"PGMax": [peers.pgmax(problem, pgmax, iterations) for iterations in (10, 50)]} if pgmax else {})
     curves = {name: [(run.best, problem.energy(run.result)) for run in timings] for name, timings in runs.items()}
-    curves |= {"default": _curve(problem, None)} | {name: _curve(problem, SOLVERS[name]()) for name in names}
+    solvers: dict[str, Callable] = {"default": lambda: None, **SOLVERS}
+    curves |= {name: _curve(problem, solvers[name]()) for name in ["default", *names]}
     bound = float(mj.solve(problem.mrf(), mj.TreeReweighted()).lower_bound)
     for index, (name, points) in enumerate(curves.items()):
         seconds, energies = zip(*points, strict=True)

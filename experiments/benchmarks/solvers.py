@@ -61,7 +61,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.suite in ("brainweb", "middlebury") and args.data is None:
         parser.error(f"{args.suite} needs --data")
-    settings = {
+    settings: dict[str, list[tuple]] = {
         "2d": [
             ((128, 128), 3, 0.6, 1),
             ((256, 256), 5, 0.5, 2),

@@ -32,7 +32,7 @@ app.command()(reporting_errors(evaluate))
 def main() -> None:
     """Run the command line."""
     signal.signal(signal.SIGINT, on_interrupt)
-    _use_compilation_cache()
+    use_compilation_cache()
     # Importing and tracing make millions of lasting objects. Searching them for garbage on the way, and
     # freeing them at the exit, would take a fifth of a short run.
     gc.set_threshold(1_000_000)
@@ -42,7 +42,7 @@ def main() -> None:
         leave(int(ending.code or 0))
 
 
-def _use_compilation_cache() -> None:
+def use_compilation_cache() -> None:
     """Keep compiled programs between runs. JAX reads these settings when it is imported."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "mrfjax"))

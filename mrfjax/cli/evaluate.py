@@ -12,7 +12,7 @@ import typer
 
 from mrfjax.cli.terminal import for_each
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _write_report(path: Path, scores: Sequence[_Scores]) -> None:
         )
         for score in scores:
             # A spreadsheet would run such a name as a formula.
-            name = f"'{score.name}" if score.name.startswith(_FORMULA_STARTS) else score.name
+            name = f"'{score.name}" if score.name.startswith(FORMULA_STARTS) else score.name
             for label, own in score.by_label.items():
                 numbers = (*own, score.error, score.foreground_error)
                 writer.writerow([name, label, *("" if math.isnan(n) else f"{n:.6g}" for n in numbers)])

@@ -1,14 +1,10 @@
 """The values that `segment` refuses. JAX would take them silently."""
 
 import math
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-from mrfjax.solvers.base import Solver
-from mrfjax.solvers.cross_entropy import CrossEntropy
 
 MAX_CLASSES = 255
 MAX_CHANNELS = 16
@@ -17,10 +13,6 @@ MAX_COSTS = 2**30
 """The most sites in the box around the mask, times classes or channels: 4 GB for each array of costs."""
 
 _GLANCE = 2**14
-
-_CE_DRAWS_PER_SECOND = 3e9
-_CE_TYPICAL_STEPS = 150
-_CE_PATIENCE_SECONDS = 120
 
 
 def check_settings(
@@ -126,19 +118,3 @@ def check_distinct(image: np.ndarray, mask: np.ndarray, num_classes: int) -> Non
         raise ValueError(f"the image is constant ({value}), so it has no {num_classes} classes to find")
     if count < num_classes:
         raise ValueError(f"the image has {count} distinct values, too few for {num_classes} classes")
-
-
-def warn_if_slow(solver: Solver | None, mask: np.ndarray) -> None:
-    if not isinstance(solver, CrossEntropy):
-        return
-    num_sites = int(np.count_nonzero(mask))
-    draws = solver.samples_per_site * num_sites * mask.size * min(_CE_TYPICAL_STEPS, solver.max_steps)
-    seconds = draws / _CE_DRAWS_PER_SECOND
-    if seconds > _CE_PATIENCE_SECONDS:
-        units = (("days", 86400), ("hours", 3600), ("minutes", 60))
-        name, length = next(unit for unit in units if seconds >= 2 * unit[1])
-        warnings.warn(
-            f"the paper's CE on {num_sites:,} sites takes roughly {seconds / length:,.0f} {name} on a CPU; "
-            "tiled CE (--solver tiled-ce, or TiledCrossEntropy) takes time linear in the sites",
-            stacklevel=3,
-        )

@@ -94,7 +94,8 @@ def segment(
         options["atlas"] = window.pad(maps.astype(np.float32))
     if seeds is not None:
         options["seeds"] = window.pad(window.crop(checks.checked_seeds(seeds, shape, num_classes))) - 1
-    checks.warn_if_slow(solver, inside)
+    if solver is not None:
+        solver.announce(int(np.count_nonzero(inside)), inside.size)
     fit = estimate(
         np.moveaxis(window.pad(units.standard(values)), -1, 0),
         int(num_classes),

@@ -63,8 +63,8 @@ class SimulatedAnnealing(Solver):
         hot, cold: The first and last temperature, as multiples of the priors' typical strength.
     """
 
-    hot: Array = number(1.0)
-    cold: Array = number(0.05)
+    hot: ArrayLike = number(1.0)
+    cold: ArrayLike = number(0.05)
     max_steps: int = static(1000)
 
     scope: ClassVar = Scope.LOCAL

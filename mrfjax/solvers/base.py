@@ -60,6 +60,9 @@ class Solver(eqx.Module):
     def findings(self, problem: Any, state: Any) -> Findings:
         return Findings()
 
+    def announce(self, num_sites: int, grid_size: int) -> None:
+        """Warn, before any work, if a grid with this many sites in its mask would take very long."""
+
     def objections(self, problem: Any) -> dict[str, Bool[Array, ""]]:
         """Messages about values that the solver cannot handle, each with whether it applies."""
         return {}

@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool
+from jaxtyping import Array, ArrayLike, Bool
 
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.fusion import apart
@@ -44,9 +44,9 @@ class BeliefPropagation(Solver):
             for min-sum, of a typical edge's cost.
     """
 
-    temperature: Array | None = optional_number()
-    damping: Array = number(0.1)
-    tolerance: Array = number(1e-4)
+    temperature: ArrayLike | None = optional_number()
+    damping: ArrayLike = number(0.1)
+    tolerance: ArrayLike = number(1e-4)
     max_steps: int = static(100)
 
     scope: ClassVar = Scope.PAIRWISE
@@ -61,7 +61,8 @@ class BeliefPropagation(Solver):
         return unsuited(graph)
 
     def init(self, graph: FactorGraph, key: Array) -> State:
-        lattice = Lattice.of(graph, graph.unit if self.temperature is None else self.temperature, jnp.float32)
+        unit = graph.unit if self.temperature is None else jnp.asarray(self.temperature)
+        lattice = Lattice.of(graph, unit, jnp.float32)
         return State(lattice, (lattice.silence(), lattice.silence()))
 
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:

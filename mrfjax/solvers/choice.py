@@ -1,6 +1,5 @@
 """The solvers by name, and which of them suits an energy."""
 
-from mrfjax.energies.values import as_float
 from mrfjax.solvers.annealing import SimulatedAnnealing
 from mrfjax.solvers.base import Scope, Solver
 from mrfjax.solvers.belief_propagation import BeliefPropagation
@@ -30,7 +29,7 @@ def best_solver(scope: Scope, num_labels: int) -> Solver:
     if scope == Scope.PAIRWISE:
         # With two labels the relaxation is tight and a sweep is cheap, so waiting pays.
         patience, max_steps = (1000, 24) if num_labels == 2 else (50, 13)
-        return TreeReweighted(bound=False, patience=as_float(patience), max_steps=max_steps)
+        return TreeReweighted(bound=False, patience=patience, max_steps=max_steps)
     return TiledCrossEntropy() if scope == Scope.LOCAL else CrossEntropy()
 
 

@@ -1,12 +1,13 @@
 """The cross-entropy solver of Wu and Chung (MICCAI 2005), section 2."""
 
 import math
+import warnings
 from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import devices, grid
 from mrfjax.energies.graph import FactorGraph
@@ -16,6 +17,10 @@ from mrfjax.solvers import sampling
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_count, require_range, static
 
 Problem = FactorGraph | Opaque
+
+_CPU_DRAWS_PER_SECOND = 3e9
+_TYPICAL_STEPS = 150
+_LONG_SECONDS = 240
 
 
 class State(NamedTuple):
@@ -37,9 +42,9 @@ class CrossEntropy(Solver):
         patience: Stop once the level has stayed the same for this many steps.
     """
 
-    rho: Array = number(0.05)
+    rho: ArrayLike = number(0.05)
     samples_per_site: float = static(5)
-    smoothing: Array = number(1.0)
+    smoothing: ArrayLike = number(1.0)
     patience: int = static(5)
     max_steps: int = static(2000)
 
@@ -52,6 +57,19 @@ class CrossEntropy(Solver):
         require_range("samples_per_site", self.samples_per_site, "(0, inf)")
         require_range("smoothing", self.smoothing, "(0, 1]")
         require_count("patience", self.patience)
+
+    def announce(self, num_sites: int, grid_size: int) -> None:
+        draws = self.samples_per_site * num_sites * grid_size * min(_TYPICAL_STEPS, self.max_steps)
+        seconds = draws / _CPU_DRAWS_PER_SECOND
+        if seconds > _LONG_SECONDS * (1 if jax.default_backend() == "cpu" else 100):
+            units = (("days", 86400), ("hours", 3600), ("minutes", 60))
+            name, length = next(unit for unit in units if seconds >= 2 * unit[1])
+            # From one place, so that Python shows it once if both `segment` and `solve` announce it.
+            warnings.warn(
+                f"the paper's CE on {num_sites:,} sites takes roughly {seconds / length:,.0f} {name} on a CPU; "
+                "tiled CE (--solver tiled-ce, or TiledCrossEntropy) takes time linear in the sites",
+                stacklevel=1,
+            )
 
     def init(self, problem: Problem, key: Array) -> State:
         # Step 1: uniform, over the labels that are not forbidden.

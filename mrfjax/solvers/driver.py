@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
@@ -93,6 +95,11 @@ def solve(
         priors = tuple(prior.specialised() for prior in energy.priors)
         if any(new is not old for new, old in zip(priors, energy.priors, strict=True)):
             energy = MRF(energy.unary, *priors, mask=energy.mask)
+
+    if solver is not None or isinstance(energy, BlackBox):
+        size, mask = math.prod(energy.shape), getattr(energy, "mask", None)
+        num_sites = np.count_nonzero(mask) if mask is not None and is_concrete(mask) and mesh is None else size
+        (solver or best_solver(Scope.ANY, energy.num_labels)).announce(int(num_sites), size)
 
     mesh = devices.in_a_row(mesh)
     if mesh is not None and isinstance(energy, MRF) and (solver is None or solver.splits_grid):

@@ -52,8 +52,8 @@ class MeanField(Solver):
         tolerance: Stop when no probability changes by more than this.
     """
 
-    temperature: Array | None = optional_number()
-    tolerance: Array = number(1e-3)
+    temperature: ArrayLike | None = optional_number()
+    tolerance: ArrayLike = number(1e-3)
     max_steps: int = static(300)
 
     scope: ClassVar = Scope.PAIRWISE
@@ -73,7 +73,7 @@ class MeanField(Solver):
             cooled = jnp.minimum((index + 1) / min(_COOLING_STEPS, self.max_steps), 1)
             temperature, steady = coupling * (_COLD + (_HOT - _COLD) * (1 - cooled)), cooled >= 1
         else:
-            temperature, steady = self.temperature, jnp.bool_(True)
+            temperature, steady = jnp.asarray(self.temperature), jnp.bool_(True)
         new = mean_field_sweep(graph, old, temperature)
         labels = likeliest(new)
         return Step((new, coupling), labels, graph(labels), steady & (jnp.abs(new - old).max() <= self.tolerance))

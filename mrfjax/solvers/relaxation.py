@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from mrfjax.energies.conditional import FORBIDDEN
 from mrfjax.energies.graph import FactorGraph
@@ -24,8 +24,8 @@ class RelaxationLabeling(Solver):
         tolerance: Stop when no probability changes by more than this.
     """
 
-    rate: Array = number(0.5)
-    tolerance: Array = number(1e-3)
+    rate: ArrayLike = number(0.5)
+    tolerance: ArrayLike = number(1e-3)
     max_steps: int = static(500)
 
     scope: ClassVar = Scope.PAIRWISE

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import devices, grid, worklist
 from mrfjax.energies.graph import FactorGraph, trailing
@@ -47,13 +47,13 @@ class TiledCrossEntropy(Solver):
         tolerance, patience: Stop when `patience` steps have gained less than this fraction of the energy.
     """
 
-    rho: Array = number(0.2)
+    rho: ArrayLike = number(0.2)
     samples: int = static(16)
-    smoothing: Array = number(0.7)
+    smoothing: ArrayLike = number(0.7)
     iterations: int = static(2)
     rounds: int = static(5)
     tile: int | None = static(None)
-    tolerance: Array = number(1e-4)
+    tolerance: ArrayLike = number(1e-4)
     patience: int = static(20)
     max_steps: int = static(150)
 

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax.energies.graph import FactorGraph, label_dtype
 from mrfjax.fusion import apart
@@ -45,8 +45,8 @@ class TreeReweighted(Solver):
     """
 
     bound: bool = static(True)
-    tolerance: Array = number(1e-4)
-    patience: Array = number(500)
+    tolerance: ArrayLike = number(1e-4)
+    patience: ArrayLike = number(500)
     max_steps: int = static(24)
 
     scope: ClassVar = Scope.PAIRWISE

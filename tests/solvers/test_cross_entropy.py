@@ -92,9 +92,10 @@ def test_both_stopping_rules():
     assert 0.1 < flat.probabilities.min() < 0.9
 
 
-def test_a_step_never_holds_all_its_samples():
+def test_a_step_on_a_large_image_is_announced_and_never_holds_all_its_samples():
     mrf = mj.MRF(np.zeros((308, 355, 2)), mj.Potts(2))
-    program = jax.jit(lambda mrf: mj.solve(mrf, mj.CrossEntropy(samples_per_site=1), key=KEY)).lower(mrf).compile()
+    with pytest.warns(UserWarning, match=r"roughly \d+ minutes.*TiledCrossEntropy"):
+        program = jax.jit(lambda mrf: mj.solve(mrf, mj.CrossEntropy(samples_per_site=1), key=KEY)).lower(mrf).compile()
     assert program.memory_analysis().temp_size_in_bytes < 300e6
 
 
