@@ -65,7 +65,6 @@ def classifiers(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
 
     kinds = {
         "1-nn": icpc.NearestNeighbours(),
-        "5-nn": icpc.NearestNeighbours(5),
         "fisher": icpc.Fisher(),
         "quadratic": icpc.Quadratic(),
         "svm": icpc.SVM(),

@@ -69,6 +69,7 @@ class WideContext(Part):
             no context. By default they halve from a grid of about 32 pixels across, or from the coarsest
             that the labelled pixels could fill, down to 1, and each comes twice.
         min_doubt: a pixel is looked at again only if the other classes together have this much probability.
+            Training lowers it to a quarter of the rarest class's share, if that is less.
         prune: after each coarse stage, drop the stray regions of a class that is one region in every training
             image. It takes five fully labelled images to show that, and the commonest class is never pruned.
     """

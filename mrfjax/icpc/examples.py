@@ -38,6 +38,7 @@ class Summary(NamedTuple):
     mean: np.ndarray
     spread: np.ndarray
     class_means: dict[int, np.ndarray]
+    class_sizes: dict[int, int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,4 +164,5 @@ def _summarise(example: Example, index: int) -> Summary:
         mean=finite.mean(axis=1),
         spread=finite.std(axis=1),
         class_means=dict(zip(values.tolist(), means, strict=True)),
+        class_sizes=dict(zip(values.tolist(), counts.tolist(), strict=True)),
     )

@@ -111,6 +111,10 @@ def _untrained(
         strides = recipe.context.strides_for(size / min(spacing), len(spacing), num_labelled)
         if recipe.context.prune and max(strides) > 1:
             connected = examples.connected(summaries, values)
+        # A coarse stage cannot see a speck, and gives it about its prior. That must not count as settled.
+        rarest = min(sum(one.class_sizes.get(value, 0) for one in listed) for value in values.tolist()) / num_labelled
+        min_doubt = min(recipe.context.min_doubt, rarest / 4)
+        recipe = recipe.replace(context=dataclasses.replace(recipe.context, min_doubt=min_doubt))
     normalised = recipe.normalise
     if normalised is None:
         normalised = variation(listed, normalised=True) < variation(listed, normalised=False)

@@ -113,3 +113,10 @@ def test_a_class_is_pruned_only_if_enough_images_all_have_it_in_one_piece():
     specks[:, 0, 0] = 1
     assert connected(specks) == (2,)
     assert (connected(LABELS), connected(split), connected(LABELS[:4])) == ((1, 2), (2,), ())
+
+
+def test_a_rare_class_keeps_more_pixels_in_doubt():
+    labels = LABELS[:6].copy()
+    labels[0, 5, 5] = 3
+    recipe = SMALL.replace(context=dataclasses.replace(SMALL.context, min_doubt=0.01))
+    assert icpc.fit(IMAGES[:6], labels, recipe, key=KEY).recipe.context.min_doubt == 1 / labels.size / 4
