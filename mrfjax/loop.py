@@ -58,7 +58,8 @@ def run(
     # A carry can start concrete and become traced, as under a `vmap` over keys alone.
     burst, start = 0, time.monotonic()
     while not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(carry)):
-        step, measure, status = jax.device_get(peek(carry))
+        # Waiting raises if memory ran out, where fetching alone would hang.
+        step, measure, status = jax.device_get(jax.block_until_ready(peek(carry)))
         if burst:
             report(step, measure)
         if status != Status.RUNNING:

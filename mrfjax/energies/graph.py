@@ -35,7 +35,8 @@ def trailing(array: Array, ndim: int) -> Array:
 
 def weighted(weight: Array, cost: Array) -> Array:
     """`weight * cost`, with zero times infinity taken as zero."""
-    return jnp.where((weight == 0) | (cost == 0), 0, weight * cost)
+    product = weight * cost
+    return jnp.where(((weight == 0) | (cost == 0)) & jnp.isnan(product), 0, product)
 
 
 def pick(costs: Float[Array, "K *grid"], labels: Int[Array, "..."]) -> Array:

@@ -19,7 +19,7 @@ def is_concrete(tree: Any) -> bool:
 def raise_if_any(objections: dict[str, Array]) -> None:
     """Raise the first message that applies, if the values can be read here."""
     if is_concrete(objections):
-        for message, applies in objections.items():
+        for message, applies in jax.block_until_ready(objections).items():
             if applies:
                 raise ValueError(message)
 

@@ -62,7 +62,7 @@ def build(points: Float[np.ndarray, "points axes"], classes: Int[np.ndarray, " p
         children = _padded(np.diff(starts, append=len(gaps)), np.arange(len(gaps)))
         corners = np.stack([lower, upper], axis=1)[..., :-1]
         boxes = np.concatenate([corners, np.full_like(corners[:1], np.inf)])[children]
-        pure = np.append(np.where(lower[:, -1] == upper[:, -1], lower[:, -1], MIXED), MIXED)
+        pure = np.concatenate([np.where(lower[:, -1] == upper[:, -1], lower[:, -1], MIXED), [MIXED]])
         levels.insert(0, Level(*jax.device_put((np.moveaxis(boxes, 1, -1), pure[children].astype(np.int16), starts))))
         lower, upper, gaps = np.minimum.reduceat(lower, starts), np.maximum.reduceat(upper, starts), gaps[starts]
     return Tree(cuts, tuple(levels), *jax.device_put((stored, labelled)))

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from mrfjax.io.image import LPS_TO_RAS, Image, check_size, reverse_axes, single_volume
 
 _DICOM_BITS = "0028|0100"
+_DICOM_BIG_ENDIAN = b"1.2.840.10008.1.2.2"
 
 
 def read(path: Path, as_labels: bool) -> Image:
@@ -30,7 +31,11 @@ def read_with(path: Path, image_io: str) -> Image:
 
     ndim, channels = len(shape), file.GetNumberOfComponentsPerPixel()
     values = sitk.GetArrayFromImage(file).reshape((*shape, channels) if channels > 1 else shape)
-    if reader.HasMetaDataKey(_DICOM_BITS) and reader.GetMetaData(_DICOM_BITS).strip() == "1":
+    bits = reader.GetMetaData(_DICOM_BITS).strip() if reader.HasMetaDataKey(_DICOM_BITS) else None
+    if bits == "32" and _DICOM_BIG_ENDIAN in np.fromfile(path, np.uint8, 1024).tobytes():
+        # GDCM swaps their bytes in pairs, and SimpleITK does not tell the transfer syntax.
+        raise ValueError("32-bit big-endian DICOM is not read; convert it to little-endian")
+    if bits == "1":
         values = np.minimum(values, 1)  # GDCM stretches a bit to 0 or 255
     axes = np.reshape(file.GetDirection(), (file.GetDimension(), -1)) * file.GetSpacing()
     affine = np.eye(4)

@@ -27,9 +27,10 @@ SOLVERS: dict[str, type[Solver]] = {
 def best_solver(scope: Scope, num_labels: int) -> Solver:
     """The solver that `solve` uses when it is given none."""
     if scope == Scope.PAIRWISE:
-        # With two labels the relaxation is tight and a sweep is cheap, so waiting pays.
-        patience, max_steps = (1000, 24) if num_labels == 2 else (50, 13)
-        return TreeReweighted(bound=False, patience=patience, max_steps=max_steps)
+        if num_labels == 2:
+            # The relaxation is tight and a sweep is cheap, so waiting pays.
+            return TreeReweighted(bound=False, tolerance=5e-5, patience=1000)
+        return TreeReweighted(bound=False, patience=50, max_steps=13)
     return TiledCrossEntropy() if scope == Scope.LOCAL else CrossEntropy()
 
 

@@ -7,6 +7,7 @@ have equal parity, as diagonal ones do, each side holds a copy of every site ins
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -20,7 +21,7 @@ from mrfjax.energies.graph import FactorGraph, Table, cheapest, least, lesser, t
 from mrfjax.fusion import apart, fold, round_up
 from mrfjax.grid import Offset, Shape
 from mrfjax.solvers import icm
-from mrfjax.solvers.messages import Rows
+from mrfjax.solvers.messages import Rows, min_sum_difference
 
 Side = Float[Array, "K sites"]
 Messages = tuple[Side, ...]
@@ -81,6 +82,13 @@ class Layout(eqx.Module):
         return grid.box(padded, [0] * padded.ndim, lead + self.shape)
 
 
+def _cost(side: Side, label: Any, num_labels: int) -> Array:
+    """One label's costs, in float32. A side with one row for two labels holds their difference."""
+    if len(side) == num_labels:
+        return side[label].astype(jnp.float32)
+    return side[0].astype(jnp.float32) if label else jnp.zeros(side.shape[1:], jnp.float32)
+
+
 def _extend(array: Array, before: int, after: int) -> Array:
     return jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(before, after)])
 
@@ -111,6 +119,12 @@ class Link(eqx.Module):
             sent = rule(lambda labels: costs(labels) - floor[None], weight, self.table_from(side))
             return lesser(sent, MAX_COST).astype(message.dtype)
 
+        def send_difference() -> Side:
+            sent = min_sum_difference(costs(0), self.weight.astype(jnp.float32), self.table_from(side))
+            return lesser(-lesser(-sent, MAX_COST), MAX_COST)[None].astype(message.dtype)
+
+        if len(message) < len(self.table.values):
+            return apart(send_difference)
         return apart(send, apart(lambda: least(costs, len(message))))
 
 
@@ -123,7 +137,8 @@ class Lattice(eqx.Module):
     unit: Float[Array, ""]
 
     @staticmethod
-    def of(graph: FactorGraph, unit: Array, dtype: DTypeLike) -> "Lattice":
+    def of(graph: FactorGraph, unit: Array, dtype: DTypeLike, *, differences: bool = False) -> "Lattice":
+        """With `differences`, two labels take one row, the second's costs less the first's. That is min-sum only."""
         rows = devices.even(graph.shape[0], graph.mesh)
         layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges), rows)
         links = []
@@ -135,7 +150,8 @@ class Lattice(eqx.Module):
                 values = jnp.minimum((table.values - table.values.min()) / scale, MAX_COST**3)
                 weight = layout.split(jnp.clip(weight * (scale / unit), -MAX_COST, MAX_COST).astype(dtype))[LEFT]
                 links.append(Link(layout.start(offset), weight, table.with_values(values)))
-        return Lattice(layout, layout.split((graph.unary / unit).astype(dtype)), tuple(links), unit)
+        unary = graph.unary[1:] - graph.unary[:1] if differences and graph.num_labels == 2 else graph.unary
+        return Lattice(layout, layout.split((unary / unit).astype(dtype)), tuple(links), unit)
 
     def silence(self) -> Messages:
         return tuple(jnp.zeros_like(self.unary[LEFT]) for _ in self.links)
@@ -160,29 +176,30 @@ class Lattice(eqx.Module):
 
     def decode(self, graph: FactorGraph, belief: Side) -> Int[Array, "*grid"]:
         """A labelling from the right side's beliefs, polished by two ICM sweeps."""
-        right = apart(lambda: cheapest(lambda label: belief[label].astype(jnp.float32), len(belief))[0])
+        count = graph.num_labels
+        right = apart(lambda: cheapest(lambda label: _cost(belief, label, count), count)[0])
         left = jnp.zeros(self.unary[LEFT].shape[1:], right.dtype)
         if not self.layout.checkerboard:
             return icm.sweep(graph, self.layout.merge(left, right), icm.mode, times=2)
 
         def sweep(_: Array, sides: tuple[Array, Array]) -> tuple[Array, Array]:
-            left = self._best_labels(sides[RIGHT], LEFT)
-            return left, self._best_labels(left, RIGHT)
+            left = self._best_labels(sides[RIGHT], LEFT, count)
+            return left, self._best_labels(left, RIGHT, count)
 
         return self.layout.merge(*lax.fori_loop(0, 2, sweep, (left, right)))
 
-    def _best_labels(self, others: Int[Array, " sites"], side: int) -> Int[Array, " sites"]:
+    def _best_labels(self, others: Int[Array, " sites"], side: int, num_labels: int) -> Int[Array, " sites"]:
         """One side's cheapest labels, given the other side's."""
         weights = apart(lambda: [self._deliver(link.weight, link, side) for link in self.links])
         theirs = apart(lambda: [self._deliver(others[link.ends(1 - side)], link, side) for link in self.links])
 
         def cost(label: Array) -> Array:
-            total = self.unary[side][label].astype(jnp.float32)
+            total = _cost(self.unary[side], label, num_labels)
             for link, weight, labels in zip(self.links, weights, theirs, strict=True):
                 total += weight.astype(jnp.float32) * link.table_from(side)(label, labels)
             return total
 
-        return apart(lambda: cheapest(cost, len(self.unary[side]))[0])
+        return apart(lambda: cheapest(cost, num_labels)[0])
 
 
 def unsuited(graph: FactorGraph) -> dict[str, Bool[Array, ""]]:

@@ -39,7 +39,8 @@ def sink_side(network: Network, steps: tuple[int, ...]) -> Bool[Array, " sites"]
 
     def pulse(_: Array, carry: tuple[Network, Heights]) -> tuple[Network, Heights]:
         network = _push(*carry, steps)
-        return network, apart(lambda: _relabel(network, carry[1], steps))
+        ways = apart(lambda: _ways_out(network, steps))
+        return network, apart(lambda: _relabel(ways, carry[1], steps))
 
     def phase(carry: tuple[Network, Heights, Array]) -> tuple[Network, Heights, Array]:
         network, _ = lax.fori_loop(jnp.int32(0), carry[2], pulse, carry[:2])
@@ -73,24 +74,29 @@ def _moved(step: int, excess: Values, flow: Values) -> Values:
     return excess - flow + shift(flow, (-step,))
 
 
-def _relabel(network: Network, heights: Heights, steps: tuple[int, ...]) -> Heights:
+def _ways_out(network: Network, steps: tuple[int, ...]) -> list[Bool[Array, " sites"]]:
+    """Whether each site can still send to the sink, and then along each step and against each."""
+    backward = [shift(capacity, (-step,)) > 0 for step, capacity in zip(steps, network.backward, strict=True)]
+    return [network.excess < 0, *(capacity > 0 for capacity in network.forward), *backward]
+
+
+def _relabel(ways: list[Array], heights: Heights, steps: tuple[int, ...]) -> Heights:
     """One more than the lowest neighbour that each site can send to, or zero if it can send to the sink."""
 
-    def consider(lowest: Heights, arc: tuple[int, Values, int]) -> Heights:
-        step, capacity, stored_at = arc
-        return jnp.minimum(lowest, jnp.where(shift(capacity, (stored_at,)) > 0, shift(heights, (step,)), _CUT_OFF))
+    def consider(lowest: Heights, arc: tuple[int, Array]) -> Heights:
+        return jnp.minimum(lowest, jnp.where(arc[1], shift(heights, (arc[0],)), _CUT_OFF))
 
-    arcs = [(step, capacity, 0) for step, capacity in zip(steps, network.forward, strict=True)]
-    arcs += [(-step, capacity, -step) for step, capacity in zip(steps, network.backward, strict=True)]
-    lowest = fold(consider, arcs, jnp.full_like(heights, _CUT_OFF - 1))
-    return jnp.where(network.excess < 0, 0, lowest + 1)
+    arcs = list(zip([*steps, *(-step for step in steps)], ways[1:], strict=True))
+    return jnp.where(ways[0], 0, fold(consider, arcs, jnp.full_like(heights, _CUT_OFF - 1)) + 1)
 
 
 def _distances(network: Network, steps: tuple[int, ...]) -> tuple[Heights, Array]:
     """Each site's true distance to the sink, and how many pulses are worth making before the next search."""
 
+    ways = apart(lambda: _ways_out(network, steps))
+
     def relabel(heights: Heights) -> Heights:
-        return _relabel(network, heights, steps)
+        return _relabel(ways, heights, steps)
 
     def deepen(carry: tuple[Heights, Array]) -> tuple[Heights, Array]:
         heights = lax.fori_loop(0, 4, lambda _, heights: apart(relabel, heights), carry[0], unroll=2)
@@ -98,4 +104,4 @@ def _distances(network: Network, steps: tuple[int, ...]) -> tuple[Heights, Array
 
     start = jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(0)
     heights, depth = lax.while_loop(lambda carry: anywhere(jnp.any(carry[0] == carry[1])), deepen, start)
-    return heights, 4 + depth // 2
+    return heights, 4 + 3 * depth // 2

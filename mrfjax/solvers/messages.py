@@ -36,6 +36,15 @@ def min_sum(rows: Rows, weight: Float[Array, "*sites"], table: Table) -> Costs:
     return _over_labels(lesser, costs, weight, values)
 
 
+def min_sum_difference(difference: Array, weight: Array, table: Table) -> Array:
+    """`min_sum` for two labels, from and to the second's cost less the first's."""
+    first, second = -lesser(difference, 0), -lesser(-difference, 0)
+    to_first, to_second = (
+        lesser(first + weight * table.values[0, b], second + weight * table.values[1, b]) for b in (0, 1)
+    )
+    return to_second - to_first
+
+
 def sum_product(rows: Rows, weight: Float[Array, "*sites"], table: Table) -> Costs:
     """The negative logarithm of the sum-product message, from costs whose least is zero at each site."""
     costs = rows(slice(None))

@@ -16,6 +16,8 @@ from mrfjax.solvers.lattice import LEFT, RIGHT, Lattice, Messages, Side, unsuite
 from mrfjax.solvers.messages import min_sum
 
 _EARLY = 24
+# Merging two labellings takes about as long as this many sweeps of one label.
+_MERGE_COST = 32
 # Undamped beliefs ring, and labels then settle several times later.
 _DAMPING = 0.1
 
@@ -59,7 +61,7 @@ class TreeReweighted(Solver):
         return unsuited(graph)
 
     def init(self, graph: FactorGraph, key: Array) -> State:
-        lattice = Lattice.of(graph, graph.unit, jnp.float32 if self.bound else jnp.float16)
+        lattice = Lattice.of(graph, graph.unit, jnp.float32 if self.bound else jnp.float16, differences=not self.bound)
         chains = max(len(graph.edges), 1)
         unknown = jnp.float32(jnp.inf)
         return State(
@@ -83,7 +85,8 @@ class TreeReweighted(Solver):
             return labels, graph(labels)
 
         # On a hard problem, whole regions swing between labels, and seldom are all right at once.
-        labels, energy = lax.cond(sweeps > _EARLY, merge, lambda: (proposal, proposed))
+        affordable = (sweeps - done) * len(mean) >= _MERGE_COST
+        labels, energy = lax.cond((sweeps > _EARLY) & affordable, merge, lambda: (proposal, proposed))
         bound = state.bound
         if self.bound:
             replies = lattice.reply(shares[LEFT], messages, LEFT, min_sum)

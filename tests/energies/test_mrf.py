@@ -108,6 +108,12 @@ def test_mistakes_are_named(mistake, message):
         mistake()
 
 
+def test_a_zero_weight_has_a_gradient_and_cancels_an_infinite_cost():
+    labels = np.eye(3, 4, dtype=int)
+    assert jax.grad(lambda weight: mj.MRF(ZEROS, mj.Potts(weight))(labels))(0.0) == 9
+    assert mj.MRF(ZEROS, mj.Pairwise([[0, np.inf], [np.inf, 0]], 0))(labels) == 0
+
+
 def test_a_bad_label_under_jit_gives_nan():
     assert np.isnan(jax.jit(mj.MRF(ZEROS))(LABELS + 2))
 

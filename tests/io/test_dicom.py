@@ -84,3 +84,8 @@ def test_outputs_hold_no_patient_details(suffix, tmp_path):
 def test_a_one_bit_segmentation_is_zeros_and_ones():
     path = pydicom.data.get_testdata_file("liver_1frame.dcm", download=False)
     np.testing.assert_array_equal(io.read_labels(path).squeezed(), pydicom.dcmread(path).pixel_array)
+
+
+def test_32_bit_big_endian_pixels_are_refused_not_misread():
+    with pytest.raises(io.FileError, match="big-endian"):
+        io.read_image(SAMPLES / "rtdose_expb.dcm")

@@ -16,9 +16,7 @@ def located(values, affine):
 @pytest.mark.parametrize("shape", [(4, 4, 4), (4, 5, 6), (4, 1, 6)])
 def test_all_48_orientations_align_and_stand_upright_alike(shape):
     image = located(ramp(shape), OBLIQUE)
-    for axes, signs in itertools.product(
-        itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)
-    ):
+    for axes, signs in itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)):
         turned = nibabel.Nifti1Image(ramp(shape), OBLIQUE).as_reoriented(np.column_stack([axes, signs]))
         other = located(np.asarray(turned.dataobj), turned.affine)
         np.testing.assert_array_equal(io.align(other, image), image.values)

@@ -53,8 +53,6 @@ def test_a_jpeg_is_read_as_it_is_shown_and_never_as_labels(tmp_path):
     exif = PIL.Image.Exif()
     exif[PIL.Image.ExifTags.Base.Orientation] = 6
     PIL.Image.fromarray(GREY).convert("RGB").save(tmp_path / "a.jpg", quality=100, exif=exif)
-    np.testing.assert_allclose(
-        io.read_image(tmp_path / "a.jpg").values, np.rot90(GREY, -1).astype(int), atol=2
-    )
+    np.testing.assert_allclose(io.read_image(tmp_path / "a.jpg").values, np.rot90(GREY, -1).astype(int), atol=2)
     with pytest.raises(io.FileError, match="JPEG compression"):
         io.read_labels(tmp_path / "a.jpg")

@@ -95,6 +95,7 @@ def test_a_cut_is_exact_for_two_labels(offsets):
         result = mj.solve(mrf, mj.GraphCut())
         assert result.energy == pytest.approx(plain.minimum(*twin), abs=1e-4)
         assert result.lower_bound == result.energy
+        assert mj.solve(mrf).energy == pytest.approx(float(result.energy), abs=0.02)
 
 
 def test_no_expansion_improves_on_the_cuts_result():
