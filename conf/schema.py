@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from jaxtyping import Array
+from jaxtyping import ArrayLike
 from omegaconf import MISSING
 
 from mrfjax.experiments.data import brains, folders, generated
@@ -24,7 +24,7 @@ _FUNCTIONS = (
     *(comparison.compare, ablation.ablate, icpc.classify),
 )
 # A solver holds its traced numbers as arrays.
-_AS_WRITTEN: dict[Any, Any] = {Array: float, Array | None: float | None}
+_AS_WRITTEN: dict[Any, Any] = {ArrayLike: float, ArrayLike | None: float | None}
 
 
 @dataclasses.dataclass

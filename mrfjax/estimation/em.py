@@ -16,7 +16,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from mrfjax import loop
-from mrfjax.energies.values import as_float
+from mrfjax.energies.values import as_float, is_concrete
 from mrfjax.estimation import restoration, start
 from mrfjax.estimation.algebra import dot, least_squares
 from mrfjax.estimation.inputs import Inputs, given_parameters, pose, shaped
@@ -90,7 +90,8 @@ def estimate(
     )
 
     with jax.enable_x64(False):
-        return _run(inputs, max_steps, progress)
+        # Under `vmap`, the steps could not reuse each other's buffers, so there they are one program.
+        return (_run if is_concrete(inputs) else _run_whole)(inputs, max_steps, progress)
 
 
 def _run(inputs: Inputs, max_steps: int, progress: Progress | None) -> Estimate:
@@ -108,9 +109,11 @@ def _run(inputs: Inputs, max_steps: int, progress: Progress | None) -> Estimate:
     return Estimate.of(inputs, problem, patches.noise, state)
 
 
+_run_whole = jax.jit(_run, static_argnames=("max_steps", "progress"))
+
+
 def _peek(state: State) -> tuple[Array, Array, Array]:
-    # If memory ran out, waiting raises the error, where fetching the values would hang.
-    return jax.block_until_ready((state.num_steps, state.change, state.status))
+    return state.num_steps, state.change, state.status
 
 
 @jax.jit

@@ -99,7 +99,8 @@ class TreeReweighted(Solver):
             finished = gaps[2] <= slack / 10
         else:
             # Early on, what is left to gain is a small part of the last step's gain.
-            moved = jnp.count_nonzero(proposal != state.labels) * lattice.unit
+            # The 3 keeps a small grid going, where it proves little that no label has moved.
+            moved = (jnp.count_nonzero(proposal != state.labels) + 3) * lattice.unit
             finished = (sweeps / _EARLY) ** 2 * jnp.maximum(jnp.abs(gaps[1] - gaps[2]), moved / 10) <= slack
         return Step(State(lattice, messages, shares, labels, bound, gaps), labels, energy, finished | stalled)
 

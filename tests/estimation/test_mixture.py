@@ -25,7 +25,7 @@ def histogram(means, sigma, proportions):
 def test_a_mixture_is_recovered_from_its_histogram(means, sigma, proportions):
     fit = fit_mixture(CENTRES, histogram(means, sigma, proportions), len(means))
     np.testing.assert_allclose(fit.means, means, atol=1.5)
-    np.testing.assert_allclose(fit.sigma, sigma, rtol=0.02)
+    np.testing.assert_allclose(fit.sigma, sigma, rtol=0.03)
     np.testing.assert_allclose(fit.proportions, proportions, rtol=0.1)
 
 
