@@ -20,6 +20,7 @@ Values = Float[Array, " sites"]
 Heights = Int[Array, " sites"]
 
 _CUT_OFF = np.int32(2**30)
+_FIRST_PULSES = 10
 
 
 class Network(NamedTuple):
@@ -34,19 +35,20 @@ class Network(NamedTuple):
 def sink_side(network: Network, steps: tuple[int, ...]) -> Bool[Array, " sites"]:
     """The smallest sink side of a minimum cut."""
 
-    def unfinished(carry: tuple[Network, Heights, Array]) -> Array:
-        return anywhere(jnp.any((carry[0].excess > 0) & (carry[1] < _CUT_OFF)))
-
     def pulse(_: Array, carry: tuple[Network, Heights]) -> tuple[Network, Heights]:
         network = _push(*carry, steps)
         ways = apart(lambda: _ways_out(network, steps))
         return network, apart(lambda: _relabel(ways, carry[1], steps))
 
-    def phase(carry: tuple[Network, Heights, Array]) -> tuple[Network, Heights, Array]:
+    def phase(carry: tuple[Network, Heights, Array, Array]) -> tuple[Network, Heights, Array, Array]:
         network, _ = lax.fori_loop(jnp.int32(0), carry[2], pulse, carry[:2])
-        return network, *_distances(network, steps)
+        heights, depth = _distances(network, steps)
+        unfinished = anywhere(jnp.any((network.excess > 0) & (heights < _CUT_OFF)))
+        # Most cuts need few pulses, however deep the search goes. Flow that must travel far gets ever more.
+        return network, heights, jnp.minimum(4 * carry[2], 4 + 2 * depth), unfinished
 
-    return lax.while_loop(unfinished, phase, (network, *_distances(network, steps)))[1] < _CUT_OFF
+    start = network, jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(_FIRST_PULSES), jnp.bool_(True)
+    return lax.while_loop(lambda carry: carry[3], phase, start)[1] < _CUT_OFF
 
 
 def _push(network: Network, heights: Heights, steps: tuple[int, ...]) -> Network:
@@ -91,7 +93,7 @@ def _relabel(ways: list[Array], heights: Heights, steps: tuple[int, ...]) -> Hei
 
 
 def _distances(network: Network, steps: tuple[int, ...]) -> tuple[Heights, Array]:
-    """Each site's true distance to the sink, and how many pulses are worth making before the next search."""
+    """Each site's true distance to the sink, and how deep the search went."""
 
     ways = apart(lambda: _ways_out(network, steps))
 
@@ -103,5 +105,4 @@ def _distances(network: Network, steps: tuple[int, ...]) -> tuple[Heights, Array
         return heights, carry[1] + 4
 
     start = jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(0)
-    heights, depth = lax.while_loop(lambda carry: anywhere(jnp.any(carry[0] == carry[1])), deepen, start)
-    return heights, 4 + 3 * depth // 2
+    return lax.while_loop(lambda carry: anywhere(jnp.any(carry[0] == carry[1])), deepen, start)
