@@ -12,7 +12,8 @@ from . import solver_peers as peers
 from .measure import Timing, in_fresh_process, print_table, timed
 from .problems import Problem, blobs, brainweb, stereo
 
-_PGMAX_MOST_SITES = 512**2
+# Beyond this, PGMax takes a minute to set up and compile.
+_PGMAX_MOST_SITES = 256**2
 
 
 def _ours(make: Callable[[], Problem]) -> Timing:

@@ -30,7 +30,7 @@ def best_solver(scope: Scope, num_labels: int) -> Solver:
         if num_labels == 2:
             # The relaxation is tight and a sweep is cheap, so waiting pays.
             return TreeReweighted(bound=False, tolerance=5e-5, patience=1000)
-        return TreeReweighted(bound=False, patience=50, max_steps=13)
+        return TreeReweighted(bound=False, tolerance=5e-5, patience=35, max_steps=13)
     return TiledCrossEntropy() if scope == Scope.LOCAL else CrossEntropy()
 
 
