@@ -24,6 +24,11 @@ def ball(radius: float, ndim: int, *, centre: bool = True) -> tuple[Offset, ...]
     return tuple(offset for offset in cube if math.hypot(*offset) <= radius and (centre or any(offset)))
 
 
+def trailing(array: Array, ndim: int) -> Array:
+    """`array` with axes of length one added at the end, up to `ndim`."""
+    return array.reshape(array.shape + (1,) * (ndim - array.ndim))
+
+
 def shift(array: ArrayLike, offset: Sequence[int], fill: ArrayLike = 0) -> Array:
     """Each site's neighbour: `result[p] = array[p + offset]`, and `fill` past the border."""
     array = jnp.asarray(array)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Int
 
 Carry = TypeVar("Carry")
 
-_ACCELERATOR_FACTOR = 32
+_ACCELERATOR_FACTOR = 64
 # Up to this many words for each place in a batch, counting through them all beats a binary search.
 _WORDS_TO_COUNT = 4
 
@@ -21,6 +21,11 @@ _WORDS_TO_COUNT = 4
 def batch_size(on_cpu: int) -> int:
     """A batch that stays in a CPU's cache, or one that is large enough to fill an accelerator."""
     return on_cpu if jax.default_backend() == "cpu" else on_cpu * _ACCELERATOR_FACTOR
+
+
+def lanes(values_on_cpu: int, values_each: int, most: int) -> int:
+    """How many items of `values_each` to take at once: about a batch, or `most`, in a number that fills vectors."""
+    return 64 * max(1, min(batch_size(values_on_cpu) // values_each, most) // 64)
 
 
 def for_each(

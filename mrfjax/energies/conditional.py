@@ -1,12 +1,18 @@
 """What each label would cost at a site, given the labels or the distributions around it."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import grid
-from mrfjax.energies.graph import Edges, Factor, FactorGraph, Table, trailing, weighted
-from mrfjax.fusion import fold
+from mrfjax.energies.graph import Edges, Factor, FactorGraph, Table, weighted
+from mrfjax.energies.labelwise import for_each_label, lesser
+from mrfjax.fusion import apart, fold
+from mrfjax.grid import Offset, trailing
 
 FORBIDDEN = 1e30
 """Stands in for a clique's infinite cost, so that a site can still prefer to break fewer constraints."""
@@ -26,21 +32,29 @@ def conditional_costs(
     """
     each_label = trailing(jnp.arange(graph.num_labels, dtype=labels.dtype), labels.ndim + 1)
 
-    def add(costs: Array, end: tuple[grid.Offset, Array, Table]) -> Array:
-        offset, weight, table = end
-        cost = weighted(weight[None], table(each_label, grid.shift(labels, offset)[None]))
-        return costs + jnp.minimum(cost, FORBIDDEN)
+    reach = graph.reach
+    # Slices of padded arrays vectorise, and shifts do not.
+    padded, *weights = apart(lambda: [grid.pad(a, reach, reach) for a in (labels, *(e.weight for e in graph.edges))])
 
-    costs = fold(add, [end for edges in graph.edges for end in edges.ends()], graph.unary)
+    def add(costs: Array, end: tuple[Array, Offset, tuple[Offset, Array, Table]]) -> Array:
+        weights, site, (offset, _, table) = end
+        weight = for_each_label(grid.box(weights, np.subtract(reach, site), graph.shape), len(costs))
+        theirs = grid.box(padded, np.add(reach, offset), graph.shape)
+        return costs + lesser(weighted(weight, table(each_label, theirs[None])), FORBIDDEN)
+
+    ends = [
+        (weight, *end)
+        for edges, weight in zip(graph.edges, weights, strict=True)
+        for end in zip(edges.sites, edges.ends(), strict=True)
+    ]
+    costs = fold(add, ends, graph.unary)
     cliques = [factor for factor in graph.factors if not isinstance(factor, Edges)]
     if not cliques:
         return costs
 
     def of_cliques(chosen: Array) -> Array:
-        def of_label(label: Array) -> Array:
-            return _clique_costs(graph, cliques, jnp.where(chosen, label, labels))
-
-        return jnp.where(chosen[None], lax.map(of_label, each_label.ravel()), 0)
+        trials = jax.vmap(lambda label: jnp.where(chosen, label, labels))(each_label.ravel())
+        return jnp.where(chosen[None], jax.vmap(lambda trial: _clique_costs(graph, cliques, trial))(trials), 0)
 
     if chosen is not None:
         return costs + of_cliques(chosen)
@@ -50,24 +64,28 @@ def conditional_costs(
 
 def _clique_costs(graph: FactorGraph, cliques: list[Factor], labels: Array) -> Float[Array, "*grid"]:
     """For each site, the cost of all the cliques that hold it."""
-    padded = grid.pad(labels, [0] * labels.ndim, graph.reach)
+    padded = apart(lambda: grid.pad(labels, [0] * labels.ndim, graph.reach))
     total = jnp.zeros(graph.shape, jnp.float32)
     for factor in cliques:
-        costs = jnp.minimum(factor.costs(padded), FORBIDDEN)
-        total += sum(grid.shift(costs, [-step for step in site]) for site in factor.sites)
+        costs = apart(lambda factor: lesser(factor.costs(padded), FORBIDDEN), factor)
+        total = fold(functools.partial(_add_from, costs), factor.sites, total)
     return total
+
+
+def _add_from(costs: Array, total: Array, site: Offset) -> Array:
+    return total + grid.shift(costs, [-step for step in site])
 
 
 def expected_costs(graph: FactorGraph, probabilities: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
     """`conditional_costs`, averaged over neighbours that draw their labels independently. Pairs only."""
 
-    def add(costs: Array, end: tuple[grid.Offset, Array, Table]) -> Array:
+    def add(costs: Array, end: tuple[Offset, Array, Table]) -> Array:
         offset, weight, table = end
-        theirs = grid.shift(probabilities, (0, *offset))
+        theirs, weight = grid.shift(probabilities, (0, *offset)), lesser(weight, FORBIDDEN)
+        values = lesser(table.values, FORBIDDEN)
         if table.band == 0:
-            mean = jnp.minimum(table.values[0, -1], FORBIDDEN) * (1 - theirs)
-        else:
-            mean = jnp.tensordot(jnp.minimum(table.values, FORBIDDEN), theirs, 1, precision="highest")
-        return costs + jnp.minimum(jnp.minimum(weight, FORBIDDEN)[None] * mean, FORBIDDEN)
+            return costs + for_each_label(lesser(weight * values[0, -1], FORBIDDEN), len(costs)) * (1 - theirs)
+        mean = jnp.tensordot(values, theirs, 1, precision="highest")
+        return costs + lesser(for_each_label(weight, len(costs)) * mean, FORBIDDEN)
 
     return fold(add, [end for edges in graph.edges for end in edges.ends()], graph.unary)

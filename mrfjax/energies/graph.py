@@ -5,77 +5,25 @@ Labellings may have further axes after the grid's, over which their costs are ba
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import grid
+from mrfjax.energies.labelwise import cheapest, label_dtype, pick
 from mrfjax.energies.values import as_float
 from mrfjax.fusion import apart
-from mrfjax.grid import Offset, Shape
-
-UNROLLED_LABELS = 16
-"""Up to this many labels, a chain of selects is faster than a gather or a reduction."""
-
-
-def label_dtype(num_labels: int) -> np.dtype:
-    """The narrow type in which solvers keep labels."""
-    return np.dtype(np.uint8 if num_labels <= 256 else np.int32)
-
-
-def trailing(array: Array, ndim: int) -> Array:
-    """`array` with axes of length one added at the end, up to `ndim`."""
-    return array.reshape(array.shape + (1,) * (ndim - array.ndim))
+from mrfjax.grid import Offset, Shape, trailing
 
 
 def weighted(weight: Array, cost: Array) -> Array:
     """`weight * cost`, with zero times infinity taken as zero."""
     product = weight * cost
     return jnp.where(((weight == 0) | (cost == 0)) & jnp.isnan(product), 0, product)
-
-
-def pick(costs: Float[Array, "K *grid"], labels: Int[Array, "..."]) -> Array:
-    """The cost of each site's label."""
-    costs = trailing(costs, labels.ndim + 1)
-    if len(costs) > UNROLLED_LABELS:
-        return jnp.take_along_axis(costs, labels[None].astype(jnp.int32), axis=0, mode="clip")[0]
-    picked = jnp.broadcast_to(costs[0], labels.shape)
-    for label in range(1, len(costs)):
-        picked = jnp.where(labels == label, costs[label], picked)
-    return picked
-
-
-def lesser(a: Array, b: ArrayLike) -> Array:
-    """`jnp.minimum` for values that hold no NaN, which compiles to one instruction."""
-    return jnp.where(a < b, a, b)
-
-
-def least(cost_of: Callable[[Any], Array], num_labels: int, minimum: Callable = lesser) -> Array:
-    """Each site's least `cost_of(label)`. A slice of labels must work too."""
-    if num_labels > 4 * UNROLLED_LABELS:
-        return cost_of(slice(None)).min(0)
-    return functools.reduce(minimum, map(cost_of, range(num_labels)))
-
-
-def cheapest(cost_of: Callable[[Any], Array], num_labels: int) -> tuple[Array, Array]:
-    """Each site's first label of least `cost_of(label)`, and that cost."""
-    dtype = label_dtype(num_labels)
-    first = cost_of(dtype.type(0))
-
-    def compare(best: tuple[Array, Array], label: Any) -> tuple[Array, Array]:
-        cost = cost_of(label)
-        return jnp.where(cost < best[1], label, best[0]), jnp.where(cost < best[1], cost, best[1])
-
-    best = jnp.zeros(first.shape, dtype), first
-    rest = np.arange(1, num_labels, dtype=dtype)
-    if num_labels <= UNROLLED_LABELS:
-        return functools.reduce(compare, rest, best)
-    return lax.scan(lambda best, label: (compare(best, label), None), best, rest)[0]
 
 
 def typical(values: Array) -> Float[Array, ""]:

@@ -12,7 +12,8 @@ from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import devices, grid
-from mrfjax.energies.graph import Factor, FactorGraph, least
+from mrfjax.energies.graph import Factor, FactorGraph
+from mrfjax.energies.labelwise import least
 from mrfjax.energies.values import as_float, as_pytree, is_concrete
 from mrfjax.fusion import apart
 from mrfjax.grid import Shape

@@ -70,10 +70,10 @@ class PairPrior(Prior):
         # The short cut for banded tables takes the largest entry for the dearest, which a negative weight upsets.
         weights = jax.tree.leaves(self.weights)
         repels = is_concrete(weights) and any(np.any(np.asarray(weight) < 0) for weight in weights)
-        return _Structured(self, None, False) if repels else self
+        return Structured(self, None, False) if repels else self
 
 
-class _Structured(Prior):
+class Structured(Prior):
     """A pair prior whose table's structure was read from its values."""
 
     prior: PairPrior
@@ -154,7 +154,7 @@ class Pairwise(PairPrior):
         square = self.table.ndim == 2 and self.table.shape[0] == self.table.shape[1]
         if square and is_concrete((self.table, self.weights)) and super().specialised() is self:
             table = Table.of(np.asarray(self.table))
-            return _Structured(self, table.band, table.linear)
+            return Structured(self, table.band, table.linear)
         return self
 
 

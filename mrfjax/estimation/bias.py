@@ -14,10 +14,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from mrfjax.energies.graph import trailing
 from mrfjax.estimation.algebra import dot, least_squares, solve_normal
 from mrfjax.estimation.sites import Sites
-from mrfjax.grid import Shape
+from mrfjax.grid import Shape, trailing
 
 # The prior's standard deviation for a term of degree 1, in units of the image's. It falls as degree squared.
 _PRIOR_SIGMA = 0.5

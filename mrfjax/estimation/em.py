@@ -16,6 +16,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from mrfjax import loop
+from mrfjax.energies.labelwise import boltzmann
 from mrfjax.energies.values import as_float, is_concrete
 from mrfjax.estimation import restoration, start
 from mrfjax.estimation.algebra import dot, least_squares
@@ -23,7 +24,7 @@ from mrfjax.estimation.inputs import Inputs, given_parameters, pose, shaped
 from mrfjax.estimation.model import Model, Problem, State, unless_given
 from mrfjax.estimation.restoration import Patches
 from mrfjax.estimation.result import Estimate
-from mrfjax.estimation.smoothing import Smoothing, neighbours, posterior
+from mrfjax.estimation.smoothing import Smoothing, neighbours
 from mrfjax.fusion import apart
 from mrfjax.loop import Progress, Status
 from mrfjax.solvers.base import require_count
@@ -146,7 +147,7 @@ def _start(inputs: Inputs, problem: Problem, patches: Patches, values: Array, ta
     smoothing = Smoothing(weight, closeness, jnp.zeros(inputs.num_classes, jnp.float32))
     guide = functools.partial(start.guided, values, inputs.hints(problem.mask)) if inputs.names_classes else None
     model = start.first_model(problem, filtered, risk, smoothing, guide)
-    probabilities = jnp.where(problem.mask[None], posterior(apart(Model.unary, model, problem, filtered)), 0)
+    probabilities = jnp.where(problem.mask[None], boltzmann(apart(Model.unary, model, problem, filtered)), 0)
     model = model._replace(smoothing=smoothing)
     no, running = jnp.bool_(False), jnp.int32(Status.RUNNING)
     return State(model, values, probabilities, no, no, jnp.float32(1), jnp.int32(0), running)

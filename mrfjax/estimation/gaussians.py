@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from mrfjax.energies.graph import trailing
 from mrfjax.estimation.algebra import dot
+from mrfjax.grid import trailing
 
 # In units of the image's own variance. It keeps a class of one value finite.
 _LEAST_VARIANCE = 1e-8

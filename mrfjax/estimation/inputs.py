@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import grid
-from mrfjax.energies.graph import trailing
 from mrfjax.energies.values import as_float
 from mrfjax.estimation.bias import Basis
 from mrfjax.estimation.model import Given, Problem
 from mrfjax.estimation.sites import Sites
 from mrfjax.fusion import apart
+from mrfjax.grid import trailing
 
 # No atlas is registered well enough to forbid a class.
 _LEAST_PRIOR = 1e-4

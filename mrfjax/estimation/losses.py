@@ -8,11 +8,11 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.energies.conditional import conditional_costs, expected_costs
-from mrfjax.energies.graph import pick
+from mrfjax.energies.labelwise import boltzmann, for_each_label, pick, soft_least
 from mrfjax.energies.mrf import MRF
 from mrfjax.estimation.inputs import shaped
 from mrfjax.solvers.base import require_count
-from mrfjax.solvers.mean_field import boltzmann, mean_field_sweep
+from mrfjax.solvers.mean_field import mean_field_sweep
 
 
 def pseudo_likelihood_loss(mrf: MRF, labels: ArrayLike) -> Float[Array, ""]:
@@ -22,7 +22,7 @@ def pseudo_likelihood_loss(mrf: MRF, labels: ArrayLike) -> Float[Array, ""]:
     A label outside 0..K-1 gives NaN.
     """
     labels = _known(mrf, labels)
-    return _surprise(mrf, jax.nn.log_softmax(-conditional_costs(mrf.graph()[0], labels), axis=0), labels)
+    return _surprise(mrf, _log_probabilities(conditional_costs(mrf.graph()[0], labels)), labels)
 
 
 @functools.partial(jax.jit, static_argnames="sweeps")
@@ -38,7 +38,7 @@ def mean_field_logits(mrf: MRF, sweeps: int = 5) -> Float[Array, "*grid K"]:
     # Only each sweep's input is kept for the backward pass.
     sweep = jax.checkpoint(mean_field_sweep)
     probabilities = lax.fori_loop(0, sweeps, lambda _, previous: sweep(graph, previous), boltzmann(graph.unary))
-    return jnp.moveaxis(jax.nn.log_softmax(-expected_costs(graph, probabilities), axis=0), 0, -1)
+    return jnp.moveaxis(_log_probabilities(expected_costs(graph, probabilities)), 0, -1)
 
 
 def mean_field_loss(mrf: MRF, labels: ArrayLike, sweeps: int = 5) -> Float[Array, ""]:
@@ -47,6 +47,10 @@ def mean_field_loss(mrf: MRF, labels: ArrayLike, sweeps: int = 5) -> Float[Array
     It tunes the energy for this very inference, which makes up for the faults of the model.
     """
     return _surprise(mrf, jnp.moveaxis(mean_field_logits(mrf, sweeps), -1, 0), _known(mrf, labels))
+
+
+def _log_probabilities(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
+    return for_each_label(soft_least(costs), len(costs)) - costs
 
 
 def _known(mrf: MRF, labels: ArrayLike) -> Array:

@@ -6,13 +6,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.energies.graph import trailing
 from mrfjax.estimation.algebra import dot
 from mrfjax.estimation.bias import Basis, Bias
 from mrfjax.estimation.gaussians import Gaussians, weighted_covariances, weighted_means
 from mrfjax.estimation.sites import Sites
 from mrfjax.estimation.smoothing import Smoothing
 from mrfjax.fusion import apart
+from mrfjax.grid import trailing
 
 
 class Given(NamedTuple):

@@ -12,11 +12,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from mrfjax import grid
-from mrfjax.energies.graph import trailing
 from mrfjax.estimation.algebra import dot, least_squares, solve_normal
 from mrfjax.estimation.sites import Sites
 from mrfjax.fusion import apart
-from mrfjax.grid import Offset
+from mrfjax.grid import Offset, trailing
 
 _RADIUS = 2.5
 _MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745

@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax.energies.graph import cheapest, trailing
+from mrfjax.energies.labelwise import likeliest
 from mrfjax.energies.mrf import MRF
 from mrfjax.energies.pairwise import Potts
 from mrfjax.estimation.inputs import Inputs
 from mrfjax.estimation.model import Model, Problem, State
 from mrfjax.fusion import apart
+from mrfjax.grid import trailing
 
 Output = TypeVar("Output")
 
@@ -91,9 +92,8 @@ class Estimate(eqx.Module):
 def _summary(ending: _Ending, noise_variance: Array) -> tuple[Array, Array, Array, Array, Array]:
     (_, problem, state), order = ending, ending.order
     classes, _, smoothing = state.model
-    likeliest, _ = cheapest(lambda label: -state.probabilities[label], len(order))
     return (
-        jnp.where(problem.mask, jnp.argsort(order)[likeliest], 0).astype(jnp.int32),
+        jnp.where(problem.mask, jnp.argsort(order)[likeliest(state.probabilities)], 0).astype(jnp.int32),
         problem.centre[None] + problem.scale[None] * classes.means[order],
         jnp.outer(problem.scale, problem.scale)[None] * classes.covariances[order],
         smoothing.class_costs[order],

@@ -3,17 +3,15 @@
 Probabilities are 0 outside the mask, so no edge needs a weight of its own.
 """
 
-import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from mrfjax import grid
-from mrfjax.energies.graph import UNROLLED_LABELS
+from mrfjax.energies.labelwise import boltzmann
 from mrfjax.estimation.algebra import dot
 from mrfjax.estimation.sites import Sites
 from mrfjax.fusion import apart
@@ -23,14 +21,6 @@ from mrfjax.fusion import apart
 _MOST_COUPLING = 4.0
 _NEWTON_STEPS = 4
 _LONGEST_STEP = 0.25
-
-
-def posterior(costs: Float[Array, "K ..."]) -> Float[Array, "K ..."]:
-    """The softmax of `-costs`. XLA's CPU reductions over a few labels are ten times slower than this."""
-    if len(costs) > UNROLLED_LABELS:
-        return jax.nn.softmax(-costs, axis=0)
-    least = functools.reduce(jnp.minimum, costs)
-    return jnp.exp(least[None] - costs) / jnp.asarray(sum(jnp.exp(least - cost) for cost in costs))[None]
 
 
 class Smoothing(NamedTuple):
@@ -55,7 +45,7 @@ class Smoothing(NamedTuple):
 
         def visit(colour: Array, probabilities: Array) -> Array:
             costs = apart(conditional, unary, probabilities)
-            return jnp.where((colours == colour.astype(colours.dtype))[None], posterior(costs), probabilities)
+            return jnp.where((colours == colour.astype(colours.dtype))[None], boltzmann(costs), probabilities)
 
         return lax.fori_loop(0, 2, visit, probabilities)
 
@@ -65,7 +55,7 @@ class Smoothing(NamedTuple):
 
     def prior(self, votes: Float[Array, "K N"]) -> Float[Array, "K N"]:
         """What the neighbours alone say of a site's class."""
-        return posterior(self.class_costs[:, None] - self.weight * votes)
+        return boltzmann(self.class_costs[:, None] - self.weight * votes)
 
     def refit(
         self,

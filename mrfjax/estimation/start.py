@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from mrfjax.energies.labelwise import boltzmann
 from mrfjax.estimation.algebra import dot
 from mrfjax.estimation.bias import Bias
 from mrfjax.estimation.gaussians import Gaussians, weighted_covariances, weighted_means
 from mrfjax.estimation.mixture import Mixture, fit_mixture
 from mrfjax.estimation.model import Model, Problem, unless_given
 from mrfjax.estimation.sites import Sites
-from mrfjax.estimation.smoothing import Smoothing, posterior
+from mrfjax.estimation.smoothing import Smoothing
 from mrfjax.grid import neighbourhood
 
 _ROUNDS = 8
@@ -155,7 +156,7 @@ def _fit(
         rarity = -jnp.log(sites.mean(memberships) + 1e-9) * (problem.prior is None)
         costs = model.classes.costs(model.corrected(problem, observed), model.classes.whitening())
         costs += prior + rarity[:, None]
-        memberships = posterior(costs)
+        memberships = boltzmann(costs)
         if problem.prior is None:
             memberships = _revived(memberships, costs.min(0), sites)
         return model._replace(smoothing=model.smoothing._replace(class_costs=rarity)), memberships

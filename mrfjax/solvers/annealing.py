@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import odds
 from mrfjax.energies.mrf import MRF, invalid_values
 from mrfjax.energies.values import as_float, raise_if_any
 from mrfjax.fusion import apart
@@ -19,8 +20,7 @@ from mrfjax.solvers.icm import Labels
 
 def _boltzmann(costs: Float[Array, "K *grid"], temperature: Array, uniform: Float[Array, "*grid"]) -> Labels:
     """Each site's label, drawn in proportion to `exp(-cost / temperature)`."""
-    odds = apart(lambda: jnp.exp((costs.min(0, keepdims=True) - costs) / temperature))
-    return apart(sampling.in_proportion, odds, uniform)
+    return apart(sampling.in_proportion, odds(costs, temperature), uniform)
 
 
 def gibbs_sweep(graph: FactorGraph, labels: Labels, temperature: Array, key: Array) -> Labels:

@@ -7,6 +7,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool
 
 from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import boltzmann
 from mrfjax.fusion import apart
 from mrfjax.solvers.base import (
     Findings,
@@ -19,7 +20,6 @@ from mrfjax.solvers.base import (
     static,
 )
 from mrfjax.solvers.lattice import LEFT, RIGHT, Lattice, Messages, unsuited
-from mrfjax.solvers.mean_field import boltzmann
 from mrfjax.solvers.messages import min_sum, sum_product
 
 _SWEEPS_PER_STEP = 5

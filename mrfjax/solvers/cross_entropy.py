@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax import devices, grid
+from mrfjax import devices, grid, worklist
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.mrf import Opaque
 from mrfjax.fusion import apart
@@ -18,6 +18,7 @@ from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_c
 
 Problem = FactorGraph | Opaque
 
+_DRAWS_PER_CHUNK = 2**20
 _CPU_DRAWS_PER_SECOND = 3e9
 _TYPICAL_STEPS = 150
 _LONG_SECONDS = 240
@@ -120,12 +121,10 @@ class Population(NamedTuple):
     @staticmethod
     def of(problem: Problem, probabilities: Array, capacity: int, key: Array) -> "Population":
         limits = grid.pad(sampling.thresholds(probabilities), [0] * probabilities.ndim, (0, *problem.reach))
-        # A CPU wants chunks that fit its cache and fill its vectors; an accelerator wants few, large ones.
-        draws = 2**20 if jax.default_backend() == "cpu" else 2**26
-        chunk = 64 * max(1, min(draws // math.prod(problem.shape), capacity) // 64) * devices.count(problem.mesh)
-        site_key, sample_key = jax.random.split(key)
-        sample_tags = jnp.pad(sampling.tags(sample_key, (capacity,)), [(0, 0), (0, -capacity % chunk)])
-        site_tags = sampling.tags(site_key, limits.shape[1:])
+        count = devices.count(problem.mesh)
+        chunk = count * worklist.lanes(_DRAWS_PER_CHUNK, math.prod(problem.shape), -(-capacity // count))
+        site_tags, sample_tags = sampling.tags(key, limits.shape[1:], (capacity,))
+        sample_tags = jnp.pad(sample_tags, [(0, 0), (0, -capacity % chunk)])
         return Population(
             limits, site_tags, sample_tags, devices.split(jnp.arange(chunk, dtype=jnp.int32), problem.mesh)
         )

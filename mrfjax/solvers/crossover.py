@@ -17,7 +17,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import devices, grid
 from mrfjax.energies.conditional import FORBIDDEN
-from mrfjax.energies.graph import FactorGraph, pick
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import pick
 from mrfjax.fusion import apart
 from mrfjax.grid import Offset
 

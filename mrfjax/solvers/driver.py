@@ -10,17 +10,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import sequential_vmap
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import devices, lockstep, loop
-from mrfjax.energies.graph import Edges, FactorGraph, label_dtype
+from mrfjax.energies.graph import Edges, FactorGraph
+from mrfjax.energies.labelwise import label_dtype
 from mrfjax.energies.mrf import MRF, BlackBox, Energy, Opaque, invalid_values
+from mrfjax.energies.pairwise import PairPrior, Structured
 from mrfjax.energies.values import is_concrete, raise_if_any
 from mrfjax.grid import Shape
 from mrfjax.loop import Progress, Status
 from mrfjax.solvers.base import Scope, Solver
 from mrfjax.solvers.choice import best_solver, require_scope
+
+_COSTS_IN_CACHE = 2**16
 
 
 class Solution(eqx.Module):
@@ -109,9 +114,18 @@ def solve(
     samples = solver.stochastic if solver is not None else isinstance(energy, BlackBox)
     pauses = progress is not None or (samples and mesh is None and is_concrete((energy, solver, key)))
     run = functools.partial(_run, progress=progress) if pauses else _run_compiled
+    if not pauses and mesh is None and not is_concrete((energy, solver, key)) and _fills_the_cache(energy):
+        run = sequential_vmap(run)
     solution, objections = run(energy, solver, key, mesh)
     raise_if_any(objections)
     return solution
+
+
+def _fills_the_cache(energy: Energy) -> bool:
+    """Whether a batch is solved sooner one by one. Larger cliques never are: their functions may hide a batch."""
+    pairs = isinstance(energy, MRF) and all(isinstance(prior, PairPrior | Structured) for prior in energy.priors)
+    alone = jax.default_backend() == "cpu" and jax.device_count() == 1
+    return pairs and alone and math.prod(energy.shape) * energy.num_labels >= _COSTS_IN_CACHE
 
 
 def _handed_out(array: Array, mesh: Mesh, shape: Shape) -> Array:

@@ -9,7 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import devices, grid
 from mrfjax.energies.conditional import FORBIDDEN
-from mrfjax.energies.graph import Edges, FactorGraph, Table, pick, weighted
+from mrfjax.energies.graph import Edges, FactorGraph, Table, weighted
+from mrfjax.energies.labelwise import pick
 from mrfjax.fusion import apart, round_up
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, static
 from mrfjax.solvers.max_flow import Network, sink_side

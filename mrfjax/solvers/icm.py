@@ -8,7 +8,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from mrfjax.energies.conditional import colouring, conditional_costs
-from mrfjax.energies.graph import FactorGraph, cheapest, pick
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import cheapest, pick
 from mrfjax.fusion import apart
 from mrfjax.solvers.base import Scope, Solver, Step, static
 

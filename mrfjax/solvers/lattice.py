@@ -5,11 +5,13 @@ sites the right, and a direction on the grid becomes a shift between two contigu
 have equal parity, as diagonal ones do, each side holds a copy of every site instead.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -17,7 +19,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax import devices, grid
-from mrfjax.energies.graph import FactorGraph, Table, cheapest, least, lesser, typical
+from mrfjax.energies.graph import FactorGraph, Table, typical
+from mrfjax.energies.labelwise import cheapest, least, lesser
 from mrfjax.fusion import apart, fold, round_up
 from mrfjax.grid import Offset, Shape
 from mrfjax.solvers import icm
@@ -29,6 +32,8 @@ Messages = tuple[Side, ...]
 Rule = Callable[[Rows, Array, Table], Side]
 
 LEFT, RIGHT = 0, 1
+
+_FEW_OFFSETS = 4
 
 MAX_COST = 1024.0
 """The most that an edge can cost here. Dozens of messages of this size still add up in float16."""
@@ -42,16 +47,21 @@ class Layout(eqx.Module):
 
     shape: Shape = eqx.field(static=True)
     offsets: tuple[Offset, ...] = eqx.field(static=True)
-    rows: int = eqx.field(static=True)
-    """The padded length of the first axis."""
+    slabs: int = eqx.field(static=True)
+    """How many devices share the first axis."""
 
     @property
     def checkerboard(self) -> bool:
         return all(sum(offset) % 2 for offset in self.offsets)
 
     @property
+    def shares_kernels(self) -> bool:
+        """Whether links copy their sites out, and so compile once for all. Devices would gather such a copy."""
+        return len(self.offsets) > _FEW_OFFSETS and self.slabs == 1
+
+    @property
     def padded(self) -> Shape:
-        return (self.rows, *(size | self.checkerboard for size in self.shape[1:]))
+        return (self.shape[0] + -self.shape[0] % self.slabs, *(size | self.checkerboard for size in self.shape[1:]))
 
     @property
     def margin(self) -> int:
@@ -108,24 +118,35 @@ class Link(eqx.Module):
         start = self.start if side == RIGHT else 0
         return slice(start, start + len(self.weight))
 
-    def reply(self, belief: Side, message: Side, side: int, rule: Rule) -> Side:
-        """The message from one side, given its `belief` and the `message` that it has had."""
 
-        def costs(labels: int | slice) -> Array:
-            return belief[labels, self.ends(side)].astype(jnp.float32) - message[labels].astype(jnp.float32)
+@functools.partial(jax.jit, static_argnames=("start", "rule"))
+def _reply(belief: Side, start: int, message: Side, weight: Array, table: Table, rule: Rule) -> Side:
+    """The message from the sites at `start` onwards, given their `belief` and the `message` that they have had."""
 
-        def send(floor: Array) -> Side:
-            weight = self.weight.astype(jnp.float32)
-            sent = rule(lambda labels: costs(labels) - floor[None], weight, self.table_from(side))
-            return lesser(sent, MAX_COST).astype(message.dtype)
+    def costs(labels: int | slice) -> Array:
+        return belief[labels, start : start + len(weight)].astype(jnp.float32) - message[labels].astype(jnp.float32)
 
-        def send_difference() -> Side:
-            sent = min_sum_difference(costs(0), self.weight.astype(jnp.float32), self.table_from(side))
-            return lesser(-lesser(-sent, MAX_COST), MAX_COST)[None].astype(message.dtype)
+    def send(floor: Array) -> Side:
+        sent = rule(lambda labels: costs(labels) - floor[None], weight.astype(jnp.float32), table)
+        return lesser(sent, MAX_COST).astype(message.dtype)
 
-        if len(message) < len(self.table.values):
-            return apart(send_difference)
-        return apart(send, apart(lambda: least(costs, len(message))))
+    def send_difference() -> Side:
+        sent = min_sum_difference(costs(0), weight.astype(jnp.float32), table)
+        return lesser(-lesser(-sent, MAX_COST), MAX_COST)[None].astype(message.dtype)
+
+    if len(message) < len(table.values):
+        return apart(send_difference)
+    return apart(send, apart(lambda: least(costs, len(message))))
+
+
+@functools.partial(jax.jit, static_argnames="length")
+def _part(side: Side, start: int, length: int) -> Side:
+    return apart(lambda start: lax.dynamic_slice_in_dim(side, start, length, 1), lax.optimization_barrier(start))
+
+
+@functools.partial(jax.jit, static_argnames="dtype")
+def _narrow(layout: Layout, weight: Array, factor: Array, dtype: DTypeLike) -> Float[Array, " sites"]:
+    return layout.split(apart(lambda: jnp.clip(weight * factor, -MAX_COST, MAX_COST).astype(dtype)))[LEFT]
 
 
 class Lattice(eqx.Module):
@@ -139,8 +160,7 @@ class Lattice(eqx.Module):
     @staticmethod
     def of(graph: FactorGraph, unit: Array, dtype: DTypeLike, *, differences: bool = False) -> "Lattice":
         """With `differences`, two labels take one row, the second's costs less the first's. That is min-sum only."""
-        rows = devices.even(graph.shape[0], graph.mesh)
-        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges), rows)
+        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges), devices.count(graph.mesh))
         links = []
         for edges in graph.edges:
             # Only the weights are stored narrow, so they take all of the scale.
@@ -148,7 +168,7 @@ class Lattice(eqx.Module):
             scale = jnp.where(scale > 0, scale, unit / jnp.where(edges.typical_weight > 0, edges.typical_weight, 1))
             for offset, weight, table in edges.ends():
                 values = jnp.minimum((table.values - table.values.min()) / scale, MAX_COST**3)
-                weight = layout.split(jnp.clip(weight * (scale / unit), -MAX_COST, MAX_COST).astype(dtype))[LEFT]
+                weight = _narrow(layout, weight, scale / unit, dtype)
                 links.append(Link(layout.start(offset), weight, table.with_values(values)))
         unary = graph.unary[1:] - graph.unary[:1] if differences and graph.num_labels == 2 else graph.unary
         return Lattice(layout, layout.split((unary / unit).astype(dtype)), tuple(links), unit)
@@ -172,7 +192,13 @@ class Lattice(eqx.Module):
         return fold(add, list(zip(messages, self.links, strict=True)), self.unary[side].astype(jnp.float32))
 
     def reply(self, belief: Side, messages: Messages, side: int, rule: Rule) -> Messages:
-        return tuple(link.reply(belief, had, side, rule) for link, had in zip(self.links, messages, strict=True))
+        def along(link: Link, had: Side) -> Side:
+            source, start = belief, link.ends(side).start
+            if side == RIGHT and self.layout.shares_kernels:
+                source, start = _part(belief, start, len(link.weight)), 0
+            return _reply(source, start, had, link.weight, link.table_from(side), rule)
+
+        return tuple(map(along, self.links, messages))
 
     def decode(self, graph: FactorGraph, belief: Side) -> Int[Array, "*grid"]:
         """A labelling from the right side's beliefs, polished by two ICM sweeps."""

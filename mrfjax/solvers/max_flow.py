@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax.energies.graph import lesser
+from mrfjax.energies.labelwise import lesser
 from mrfjax.fusion import apart, fold
 from mrfjax.grid import shift
 from mrfjax.lockstep import anywhere

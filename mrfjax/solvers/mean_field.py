@@ -3,24 +3,19 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.energies.conditional import colouring, expected_costs
-from mrfjax.energies.graph import FactorGraph, cheapest
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import boltzmann, likeliest
 from mrfjax.fusion import apart
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, require_range, static
 
 Field = Float[Array, "K *grid"]
 
 _HOT, _COLD, _COOLING_STEPS = 1.0, 0.02, 60
-
-
-def boltzmann(costs: Field, temperature: ArrayLike = 1.0) -> Field:
-    """Each site's distribution, in proportion to `exp(-cost / temperature)`."""
-    return jax.nn.softmax((lax.stop_gradient(costs.min(0, keepdims=True)) - costs) / temperature, axis=0)
 
 
 def sweep(graph: FactorGraph, probabilities: Field, update: Callable[[Field, Field], Field]) -> Field:
@@ -36,11 +31,7 @@ def sweep(graph: FactorGraph, probabilities: Field, update: Callable[[Field, Fie
 
 def mean_field_sweep(graph: FactorGraph, probabilities: Field, temperature: ArrayLike = 1.0) -> Field:
     """One round of mean-field updates, which never raises the free energy. It is differentiable."""
-    return sweep(graph, probabilities, lambda costs, _: boltzmann(costs, temperature))
-
-
-def likeliest(probabilities: Field) -> Array:
-    return cheapest(lambda label: -probabilities[label], len(probabilities))[0]
+    return sweep(graph, probabilities, lambda costs, _: boltzmann(costs / temperature))
 
 
 class MeanField(Solver):
@@ -65,7 +56,7 @@ class MeanField(Solver):
 
     def init(self, graph: FactorGraph, key: Array) -> tuple[Field, Array]:
         coupling = graph.coupling
-        return boltzmann(graph.unary, _HOT * coupling if self.temperature is None else self.temperature), coupling
+        return boltzmann(graph.unary / (_HOT * coupling if self.temperature is None else self.temperature)), coupling
 
     def step(self, graph: FactorGraph, state: tuple[Field, Array], key: Array, index: Array) -> Step:
         old, coupling = state

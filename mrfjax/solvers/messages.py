@@ -3,6 +3,7 @@
 Weights and tables are finite here. The costs may be infinite.
 """
 
+import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -10,8 +11,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from mrfjax.energies.graph import Table, lesser, trailing
+from mrfjax.energies.graph import Table
+from mrfjax.energies.labelwise import lesser, total
 from mrfjax.fusion import apart
+from mrfjax.grid import shift, trailing
 
 Costs = Float[Array, "K *sites"]
 Rows = Callable[[slice], Costs]
@@ -30,7 +33,8 @@ def min_sum(rows: Rows, weight: Float[Array, "*sites"], table: Table) -> Costs:
         rows = rows if table.band == 1 else apart(lambda: costs).__getitem__
         return _within_band(rows, weight, values, table.band)
     if table.linear:
-        return lesser(_distance_transform(costs, weight[0] * values[0, 1]), weight * values.max())
+        reach = table.band or len(costs) - 1
+        return lesser(_distance_transform(costs, weight * values[0, 1], reach), weight * values.max())
     if table.band is not None and 2 * table.band + 1 < len(costs):
         return _over_diagonals(costs, weight, values, table.band)
     return _over_labels(lesser, costs, weight, values)
@@ -51,8 +55,9 @@ def sum_product(rows: Rows, weight: Float[Array, "*sites"], table: Table) -> Cos
     if table.band != 0:
         return _over_labels(_soft_minimum, costs, weight[None], table.values)
     # All labels at the edge's full cost, and the same label for the difference.
-    cost = weight[None] * table.values.max()
-    return _soft_minimum(cost - jnp.log(jnp.exp(-costs).sum(0, keepdims=True)), costs - jnp.log(-jnp.expm1(-cost)))
+    cost = weight * table.values.max()
+    to_any, to_same = apart(lambda: (cost - jnp.log(total(jnp.exp(-costs))), -jnp.log(-jnp.expm1(-cost))))
+    return _soft_minimum(to_any[None], costs + to_same[None])
 
 
 def _soft_minimum(a: Array, b: Array) -> Array:
@@ -70,14 +75,17 @@ def _within_band(rows: Rows, weight: Array, values: Array, band: int) -> Costs:
     return message
 
 
-def _distance_transform(costs: Costs, slope: Array) -> Costs:
-    """A pass up the labels and one down (Felzenszwalb and Huttenlocher, 2006)."""
+def _distance_transform(costs: Costs, slope: Array, reach: int) -> Costs:
+    """The least of `costs[a] + slope * |a - b|`, over at least `reach` labels. A pass covers one digit in base 3."""
 
-    def relax(last: Array, cost: Array) -> tuple[Array, Array]:
-        return (apart(lambda: lesser(cost, last + slope)),) * 2
+    def widen(stride: int, costs: Costs) -> Costs:
+        steps = [step for step in (stride, 2 * stride) if step <= reach]
+        moved = (lesser(*(shift(costs, (way * step,), np.inf) for way in (1, -1))) + step * slope for step in steps)
+        return functools.reduce(lesser, moved, costs)
 
-    for reverse in (False, True):
-        _, costs = lax.scan(relax, jnp.full_like(costs[0], jnp.inf), costs, reverse=reverse)
+    costs, stride = apart(lambda: costs), 1
+    while stride <= reach:
+        costs, stride = apart(functools.partial(widen, stride), costs), 3 * stride
     return costs
 
 

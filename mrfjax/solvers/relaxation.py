@@ -7,8 +7,10 @@ from jaxtyping import Array, ArrayLike
 
 from mrfjax.energies.conditional import FORBIDDEN
 from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import boltzmann, lesser, likeliest, normalised, total
+from mrfjax.fusion import apart
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_range, static
-from mrfjax.solvers.mean_field import Field, boltzmann, likeliest, sweep
+from mrfjax.solvers.mean_field import Field, sweep
 
 # A support of -1 would rule a label out for good, on the word of neighbours that are still unsure.
 _LEAST_SUPPORT = -0.9
@@ -36,16 +38,15 @@ class RelaxationLabeling(Solver):
 
     def init(self, graph: FactorGraph, key: Array) -> tuple[Field, Array]:
         coupling = graph.coupling
-        return boltzmann(graph.unary, 2 * coupling), coupling
+        return boltzmann(graph.unary / (2 * coupling)), coupling
 
     def step(self, graph: FactorGraph, state: tuple[Field, Array], key: Array, index: Array) -> Step:
         old, coupling = state
 
         def update(costs: Field, probabilities: Field) -> Field:
-            costs = jnp.minimum(costs, FORBIDDEN)
-            saving = jnp.sum(probabilities * costs, axis=0, keepdims=True) - costs
-            odds = probabilities * (1 + jnp.clip(self.rate * saving / coupling, _LEAST_SUPPORT, 1))
-            return odds / odds.sum(0, keepdims=True)
+            mean = apart(lambda: total(probabilities * lesser(costs, FORBIDDEN)))
+            support = (mean[None] - lesser(costs, FORBIDDEN)) * (self.rate / coupling)
+            return normalised(apart(lambda: probabilities * (1 + jnp.clip(support, _LEAST_SUPPORT, 1))))
 
         new = sweep(graph, old, update)
         labels = likeliest(new)

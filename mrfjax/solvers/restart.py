@@ -6,8 +6,10 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from mrfjax import grid
-from mrfjax.energies.graph import FactorGraph, cheapest, trailing
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import cheapest
 from mrfjax.fusion import apart
+from mrfjax.grid import trailing
 from mrfjax.solvers import icm, sampling
 from mrfjax.solvers.icm import Labels
 

@@ -6,21 +6,26 @@ drawn again from its tag, so nothing needs to keep it.
 """
 
 import itertools
+import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
-from mrfjax.energies.graph import UNROLLED_LABELS, label_dtype
+from mrfjax.energies.labelwise import UNROLLED_LABELS, label_dtype
+from mrfjax.fusion import apart
 from mrfjax.grid import Shape
 
 RESOLUTION = 2**30
 """Uniform draws are integers below this."""
 
 
-def tags(key: Array, shape: Shape) -> UInt32[Array, "2 *shape"]:
-    return jax.random.bits(key, (2, *shape), jnp.uint32)
+def tags(key: Array, *shapes: Shape) -> list[UInt32[Array, "2 *shape"]]:
+    """Tags in each shape. They come from one draw, because each draw is a dozen kernels to compile."""
+    ends = list(itertools.accumulate(map(math.prod, shapes)))
+    parts = jnp.split(apart(lambda: jax.random.bits(key, (2, ends[-1]), jnp.uint32)), ends[:-1], axis=1)
+    return [part.reshape(2, *shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def uniforms(sites: UInt32[Array, "2 *grid"], samples: UInt32[Array, "2 S"]) -> Int[Array, "*grid S"]:
@@ -55,8 +60,7 @@ def draw(
 
 def field(key: Array, shape: Shape) -> Float[Array, "*shape"]:
     """Independent uniform draws from [0, 1), with a tag for each line of the grid and each place along it."""
-    line_key, place_key = jax.random.split(key)
-    draws = uniforms(tags(line_key, shape[:-1]), tags(place_key, shape[-1:]))
+    draws = uniforms(*tags(key, shape[:-1], shape[-1:]))
     return (draws >> 6).astype(jnp.float32) * (64 / RESOLUTION)
 
 

@@ -12,14 +12,18 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import devices, grid, worklist
-from mrfjax.energies.graph import FactorGraph, trailing
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import total
 from mrfjax.fusion import apart
+from mrfjax.grid import trailing
 from mrfjax.solvers import sampling
 from mrfjax.solvers.base import Scope, Solver, Step, number, require_count, require_range, static
 from mrfjax.solvers.crossover import crossover
 from mrfjax.solvers.icm import Labels
 from mrfjax.solvers.restart import restart
 from mrfjax.solvers.tiles import Move, Tiling, read
+
+_DRAWS_PER_BATCH = 2**17
 
 
 class State(NamedTuple):
@@ -97,13 +101,10 @@ class TiledCrossEntropy(Solver):
 
     def _improve(self, graph: FactorGraph, tiling: Tiling, origin: Array, labels: Labels, key: Array) -> Labels:
         """A round on the part of the grid that starts at `origin`. A tile's draws depend only on where it lies."""
-        shift_key, site_key, tile_key = jax.random.split(key, 3)
-        period = np.array(tiling.period, np.int32)
-        corners = tiling.corners((jax.random.randint(shift_key, origin.shape, 0, period, jnp.int32) + origin) % period)
+        shifts, site_tags, seeds = sampling.tags(key, origin.shape, (self.iterations, self.samples, *tiling.tile), (1,))
+        corners = tiling.corners(((shifts[0] >> 2).astype(jnp.int32) + origin) % np.array(tiling.period, np.int32))
         live = read(apart(_boundary, labels, graph.inside), tiling.core(tiling.sites(corners)))
         live = live.reshape(-1, corners.shape[1]).any(0)
-        site_tags = sampling.tags(site_key, (self.iterations, self.samples, *tiling.tile))
-        seeds = sampling.tags(tile_key, (1,))
 
         def improve(flat: Array, tiles: Array, valid: Array) -> Array:
             sites = apart(tiling.sites, corners[:, tiles])
@@ -114,9 +115,7 @@ class TiledCrossEntropy(Solver):
             targets = jnp.where(taken & trailing(valid, labels.ndim + 1).T, tiling.core(sites), labels.size)
             return flat.at[targets].set(jnp.broadcast_to(move.label, targets.shape), mode="drop")
 
-        # A CPU wants batches that fit its cache; an accelerator wants few, large ones.
-        work = 2**17 if jax.default_backend() == "cpu" else 2**26
-        batch = 64 * max(1, min(work // (self.samples * math.prod(tiling.period)), len(live)) // 64)
+        batch = worklist.lanes(_DRAWS_PER_BATCH, self.samples * math.prod(tiling.period), len(live))
         return worklist.for_each(live, batch, improve, labels.ravel()).reshape(labels.shape)
 
     def search(self, move: Move, site_tags: Array, tile_tags: Array) -> Bool[Array, "*tile T"]:
@@ -155,9 +154,9 @@ def _ranks(energies: Float[Array, "S T"]) -> Int[Array, "S T"]:
     ahead = jnp.where(
         order > order.swapaxes(0, 1), energies[:, None] <= energies[None], energies[:, None] < energies[None]
     )
-    return apart(lambda: ahead.astype(jnp.float32)).sum(0)
+    return apart(total, apart(lambda: ahead.astype(jnp.float32)))
 
 
 def _count(samples: Bool[Array, "S *tile T"], chosen: Bool[Array, "S T"]) -> Float[Array, "*tile T"]:
     chosen = chosen.reshape(len(samples), *[1] * (samples.ndim - 2), -1)
-    return apart(lambda: (samples & chosen).astype(jnp.float32)).sum(0)
+    return apart(total, apart(lambda: (samples & chosen).astype(jnp.float32)))

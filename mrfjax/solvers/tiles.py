@@ -17,6 +17,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from mrfjax import grid
 from mrfjax.energies.conditional import FORBIDDEN
 from mrfjax.energies.graph import Factor, FactorGraph
+from mrfjax.energies.labelwise import total
 from mrfjax.fusion import apart
 from mrfjax.grid import Shape
 from mrfjax.solvers import sampling
@@ -107,4 +108,4 @@ class Move(eqx.Module):
             cliques = (factor.costs(labels) for factor in self.factors)
             return jnp.minimum(sum(cliques, unary), FORBIDDEN)
 
-        return apart(jax.vmap(costs), taken).reshape(len(taken), -1, taken.shape[-1]).sum(1)
+        return apart(jax.vmap(total), apart(jax.vmap(costs), taken).reshape(len(taken), -1, taken.shape[-1]))

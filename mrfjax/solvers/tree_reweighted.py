@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.energies.graph import FactorGraph, label_dtype
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import label_dtype
 from mrfjax.fusion import apart
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_range, static
 from mrfjax.solvers.bound import lower_bound

@@ -18,11 +18,8 @@ MRF = mj.MRF(UNARY, mj.Potts(0.7))
 
 
 def draws(probabilities, count, key=KEY):
-    site_key, sample_key = jax.random.split(key)
     limits = sampling.thresholds(jnp.asarray(probabilities, jnp.float32))
-    return np.asarray(
-        sampling.draw(limits, sampling.tags(site_key, limits.shape[1:]), sampling.tags(sample_key, (count,)))
-    )
+    return np.asarray(sampling.draw(limits, *sampling.tags(key, limits.shape[1:], (count,))))
 
 
 def test_each_site_draws_from_its_own_distribution():

@@ -1,0 +1,117 @@
+"""Each site's choice among, or total over, a leading axis of labels.
+
+XLA's CPU reductions along that axis are ten times slower than a chain of elementwise operations, so a few labels
+are unrolled.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from mrfjax.fusion import apart
+from mrfjax.grid import trailing
+
+UNROLLED_LABELS = 16
+
+
+def label_dtype(num_labels: int) -> np.dtype:
+    """The narrow type in which solvers keep labels."""
+    return np.dtype(np.uint8 if num_labels <= 256 else np.int32)
+
+
+def pick(costs: Float[Array, "K *grid"], labels: Int[Array, "..."]) -> Array:
+    """The cost of each site's label."""
+    costs = trailing(costs, labels.ndim + 1)
+    if len(costs) > UNROLLED_LABELS:
+        return jnp.take_along_axis(costs, labels[None].astype(jnp.int32), axis=0, mode="clip")[0]
+    picked = jnp.broadcast_to(costs[0], labels.shape)
+    for label in range(1, len(costs)):
+        picked = jnp.where(labels == label, costs[label], picked)
+    return picked
+
+
+def lesser(a: Array, b: ArrayLike) -> Array:
+    """`jnp.minimum` for values that hold no NaN, which compiles to one instruction."""
+    return jnp.where(a < b, a, b)
+
+
+def least(cost_of: Callable[[Any], Array], num_labels: int, minimum: Callable = lesser) -> Array:
+    """Each site's least `cost_of(label)`. A slice of labels must work too."""
+    if num_labels > 4 * UNROLLED_LABELS:
+        return cost_of(slice(None)).min(0)
+    return functools.reduce(minimum, map(cost_of, range(num_labels)))
+
+
+def cheapest(cost_of: Callable[[Any], Array], num_labels: int) -> tuple[Array, Array]:
+    """Each site's first label of least `cost_of(label)`, and that cost."""
+    dtype = label_dtype(num_labels)
+    first = cost_of(dtype.type(0))
+
+    def compare(best: tuple[Array, Array], label: Any) -> tuple[Array, Array]:
+        cost = cost_of(label)
+        return jnp.where(cost < best[1], label, best[0]), jnp.where(cost < best[1], cost, best[1])
+
+    best = jnp.zeros(first.shape, dtype), first
+    rest = np.arange(1, num_labels, dtype=dtype)
+    if num_labels <= UNROLLED_LABELS:
+        return functools.reduce(compare, rest, best)
+    return lax.scan(lambda best, label: (compare(best, label), None), best, rest)[0]
+
+
+def likeliest(probabilities: Float[Array, "K *grid"]) -> Int[Array, "*grid"]:
+    return cheapest(lambda label: -probabilities[label], len(probabilities))[0]
+
+
+def total(values: Float[Array, "K *grid"]) -> Float[Array, "*grid"]:
+    return values.sum(0) if len(values) > 4 * UNROLLED_LABELS else functools.reduce(jnp.add, values)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def for_each_label(values: Float[Array, "*grid"], num_labels: int) -> Float[Array, "K *grid"]:
+    """A broadcast whose gradient is an unrolled sum."""
+    return jnp.broadcast_to(values, (num_labels, *values.shape))
+
+
+@for_each_label.defjvp
+def _copies_tangent(num_labels: int, values: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    return for_each_label(*values, num_labels), jnp.stack(changes * num_labels)
+
+
+def odds(costs: Float[Array, "K *grid"], temperature: ArrayLike = 1.0) -> Float[Array, "K *grid"]:
+    """`exp(-cost / temperature)`, scaled so that each site's greatest is 1."""
+    floor = apart(lambda costs: least(costs.__getitem__, len(costs)), lax.stop_gradient(costs))
+    return apart(lambda: jnp.exp((floor[None] - costs) / temperature))
+
+
+def normalised(odds: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
+    return odds * apart(lambda: 1 / total(odds))[None]
+
+
+@jax.custom_jvp
+def boltzmann(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
+    """Each site's distribution, in proportion to `exp(-cost)`."""
+    return normalised(odds(costs))
+
+
+@boltzmann.defjvp
+def _boltzmann_tangent(costs: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    probabilities = boltzmann(*costs)
+    moved = probabilities * changes[0]
+    return probabilities, probabilities * for_each_label(apart(total, moved), len(moved)) - moved
+
+
+@jax.custom_jvp
+def soft_least(costs: Float[Array, "K *grid"]) -> Float[Array, "*grid"]:
+    """`-log(sum(exp(-cost)))` at each site."""
+    return apart(lambda: least(costs.__getitem__, len(costs)) - jnp.log(total(odds(costs))))
+
+
+@soft_least.defjvp
+def _soft_least_tangent(costs: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    return soft_least(*costs), total(boltzmann(*costs) * changes[0])
