@@ -1,6 +1,7 @@
 """How well one labelling agrees with another. All of these work under `jit` and `vmap`."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -9,10 +10,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from mrfjax.fusion import apart
 from mrfjax.grid import ball, shift
 from mrfjax.worklist import batch_size, for_each
 
 _LINES_AT_ONCE = 64
+_TARGETS_AT_ONCE = 256
+_LISTED_AT_ONCE = 1 << 14
 
 
 class SurfaceDistances(NamedTuple):
@@ -63,23 +67,50 @@ def surface_distances(
 
 @jax.jit
 def _surface_distances(masks: Bool[Array, "2 *grid"], spacing: Array) -> SurfaceDistances:
-    faces = jnp.stack([shift(masks, (0, *offset), False) for offset in ball(1, masks.ndim - 1)])
-    surfaces = masks & ~faces.all(axis=0)
-    squares = lax.map(lambda pair: _squared_distances(pair[0], pair[1], spacing), (surfaces[::-1], surfaces))
-    distances, count = jnp.where(surfaces, jnp.sqrt(squares), jnp.inf), surfaces.sum()
+    faces = [shift(masks, (0, *offset), False) for offset in ball(1, masks.ndim - 1)]
+    surfaces = masks & ~functools.reduce(jnp.logical_and, faces)
+    size = min(batch_size(_TARGETS_AT_ONCE), masks.size)
+
+    def measure(carry: tuple[Array, Array], pair: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+        """List the distances from one surface's sites to the other. The last axis is searched only from them."""
+        sources, targets = pair
+        lines, length = _squared_distances(sources, targets, spacing).reshape(-1, targets.shape[-1]), targets.shape[-1]
+
+        def append(carry: tuple[Array, Array], sites: Array, valid: Array) -> tuple[Array, Array]:
+            along = ((sites % length)[:, None] - jnp.arange(length)[None]).astype(jnp.float32) * spacing[-1]
+            found = jnp.where(valid, jnp.sqrt(apart(lambda: lines[sites // length] + along**2).min(1)), jnp.inf)
+            return lax.dynamic_update_slice(carry[0], found, carry[1:]), carry[1] + valid.sum(dtype=jnp.int32)
+
+        return for_each(targets.ravel(), size, append, carry), None
+
+    empty = jnp.full(masks.size + max(size, _LISTED_AT_ONCE), jnp.inf, jnp.float32), jnp.int32(0)
+    distances, count = lax.scan(measure, empty, (surfaces[::-1], surfaces))[0]
+
+    def summed(term: Callable[[Array], Array]) -> Array:
+        """A sum over the start of the list, where the distances are."""
+
+        def add(part: Array, total: Array) -> Array:
+            return total + term(lax.dynamic_slice(distances, (part * _LISTED_AT_ONCE,), (_LISTED_AT_ONCE,))).sum()
+
+        return lax.fori_loop(0, -(-count // _LISTED_AT_ONCE), add, jnp.float32(0))
+
     rank = 0.95 * (count - 1)
-    below = _ranked(distances, jnp.floor(rank))
-    next_up = jnp.where(distances > below, distances, jnp.inf).min()
-    above = jnp.where(jnp.sum(distances <= below) > jnp.ceil(rank), below, next_up)
-    statistics = below + rank % 1 * (above - below), jnp.sum(distances, where=surfaces) / count
-    both = surfaces[0].any() & surfaces[1].any()
-    return SurfaceDistances(*(jnp.where(both, value, jnp.nan) for value in statistics))
+    below, above = lax.map(functools.partial(_ranked, summed), jnp.stack([jnp.floor(rank), jnp.ceil(rank)]))
+    statistics = below + rank % 1 * (above - below), summed(lambda part: jnp.where(part < jnp.inf, part, 0)) / count
+    return SurfaceDistances(*(jnp.where(distances[0] < jnp.inf, value, jnp.nan) for value in statistics))
 
 
 def _squared_distances(sources: Array, targets: Array, spacing: Array) -> Array:
-    """The exact distance transform of `sources`, one axis at a time. It is right only at `targets`."""
+    """The exact distance transform of `sources` along all axes but the last, on the lines that hold `targets`."""
     squares = jnp.where(sources, jnp.float32(0), jnp.inf)
-    for axis, size in enumerate(sources.shape):
+    if sources.ndim == 1:
+        return squares
+    for reverse in (False, True):
+        _, squares = lax.scan(
+            lambda last, row: (jnp.minimum(row, last + 1),) * 2, squares[0] + jnp.inf, squares, reverse=reverse
+        )
+    squares = (squares * spacing[0]) ** 2
+    for axis, size in enumerate(sources.shape[1:-1], 1):
         # A line matters if a source has reached it, and the later axes can carry it on to a target.
         wanted = (squares < jnp.inf).any(axis, keepdims=True) & targets.any(range(axis, targets.ndim), keepdims=True)
         moved = jnp.moveaxis(squares, axis, -1)
@@ -95,17 +126,18 @@ def _squared_distances(sources: Array, targets: Array, spacing: Array) -> Array:
     return squares
 
 
-def _ranked(values: Array, rank: Array) -> Array:
+def _ranked(summed: Callable[[Callable[[Array], Array]], Array], rank: Array) -> Array:
     """`sort(values)[rank]` for values of at least 0, found bit by bit, which is much faster than a sort."""
-    bits = lax.bitcast_convert_type(values, jnp.int32)
 
     def refine(step: Array, found: Array) -> Array:
         trial = found | (jnp.int32(1 << 30) >> step.astype(jnp.int32))
-        return jnp.where(jnp.sum(bits < trial) <= rank, trial, found)
+        less = summed(lambda part: (part.view(jnp.int32) < trial).astype(jnp.float32))
+        return jnp.where(less <= rank, trial, found)
 
-    return lax.bitcast_convert_type(lax.fori_loop(0, 31, refine, jnp.int32(0)), jnp.float32)
+    return lax.fori_loop(0, 31, refine, jnp.int32(0)).view(jnp.float32)
 
 
+@functools.partial(jax.jit, static_argnames="num_labels")
 def _overlaps(predicted: ArrayLike, true: ArrayLike, num_labels: int) -> tuple[Array, Array]:
     predicted, true = (labels.ravel().astype(jnp.int32) for labels in _same_shape(predicted, true))
 

@@ -5,7 +5,15 @@ from pathlib import Path
 
 import mrfjax
 
-PURE = ["grid fusion lockstep loop worklist devices", "energies", "solvers", "estimation", "icpc", "metrics phantoms"]
+PURE = [
+    "grid fusion lockstep loop worklist devices",
+    "slabs regions",
+    "energies",
+    "solvers",
+    "estimation",
+    "icpc",
+    "metrics phantoms",
+]
 LAYERS = [layer.split() for layer in (*PURE, "segmentation", "io", "plots", "cli")]
 RANKS = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 ROOT = Path(mrfjax.__file__).parent

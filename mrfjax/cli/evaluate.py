@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from mrfjax.cli.canvases import Canvases
 from mrfjax.cli.terminal import for_each
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -44,7 +45,8 @@ def evaluate(
     if report:
         paths.check_output(report, [path for pair in pairs for path in pair])
     scores: list[_Scores] = []
-    complete = for_each(pairs, lambda pair: scores.append(_score(*pair)))
+    canvases = Canvases()
+    complete = for_each(pairs, lambda pair: scores.append(_score(*pair, canvases)))
     if scores:
         _print_summary(scores)
     if not complete:
@@ -53,7 +55,7 @@ def evaluate(
         _write_report(report, scores)
 
 
-def _score(predicted_path: Path, true_path: Path) -> _Scores:
+def _score(predicted_path: Path, true_path: Path, canvases: Canvases) -> _Scores:
     import numpy as np
 
     from mrfjax.cli import batch
@@ -64,14 +66,18 @@ def _score(predicted_path: Path, true_path: Path) -> _Scores:
     from mrfjax import metrics
 
     labels = np.union1d(np.unique(guess.values), np.unique(truth.values)).astype(np.int64)
-    predicted, true = (np.searchsorted(labels, image.values).astype(np.int32) for image in (guess, truth))
+    padding = [(0, extra) for extra in np.subtract(canvases.around(truth.shape), truth.shape)]
+    predicted, true = (
+        np.pad(np.searchsorted(labels, image.values).astype(np.int32), padding, constant_values=-1)
+        for image in (guess, truth)
+    )
     dice, jaccard = (score(predicted, true, len(labels)).tolist() for score in (metrics.dice, metrics.jaccard))
     distances = [metrics.surface_distances(predicted == k, true == k, truth.spacing) for k in range(len(labels))]
-    foreground = truth.values != 0
+    foreground = np.pad(truth.values != 0, padding)
     return _Scores(
         name=predicted_path.name,
-        num_voxels=true.size,
-        error=float(metrics.error_rate(predicted, true)),
+        num_voxels=truth.values.size,
+        error=float(metrics.error_rate(predicted, true, true >= 0)),
         num_foreground=int(foreground.sum()),
         foreground_error=float(metrics.error_rate(predicted, true, foreground)),
         by_label={label: (dice[k], jaccard[k], *map(float, distances[k])) for k, label in enumerate(labels.tolist())},

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mrfjax.cli.canvases import Canvases
 from mrfjax.cli.options import Images, Output, Seed
 from mrfjax.cli.recipes import Choices, ContextName, FeatureName, OrderName, RecipeName, ReductionName
 from mrfjax.cli.terminal import describe_ending, for_each, naming, with_progress
@@ -124,14 +125,17 @@ def predict(
     from mrfjax.io.models import load_model
     from mrfjax.loop import Status
 
-    trained = load_model(model)
+    trained, canvases = load_model(model), Canvases()
     run = functools.partial(icpc.predict, trained, key=jax.random.key(seed))
 
     def label(source: Path, image: "Image") -> tuple["np.ndarray", str]:
         standard = io.upright(image)
         grey, spacing = standard.squeezed(), _spacing(standard) if trained.calibrated else None
         with naming(source):
-            result = with_progress(source.name, lambda progress: run(grey, spacing=spacing, progress=progress))
+            canvas = canvases.around(grey.shape)
+            result = with_progress(
+                source.name, lambda progress: run(grey, spacing=spacing, canvas=canvas, progress=progress)
+            )
 
         def as_stored(values: np.ndarray) -> np.ndarray:
             return io.align(standard.with_values(values.reshape(standard.shape)), image)

@@ -4,18 +4,21 @@ With values measured from their mean, that is a gain about the origin `-1 / slop
 too, so adding a constant to an image changes nothing, and a slope of 0 is additive shading.
 """
 
+import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax.estimation.algebra import dot, least_squares, solve_normal
 from mrfjax.estimation.sites import Sites
+from mrfjax.fusion import apart
 from mrfjax.grid import Shape, trailing
 
 # The prior's standard deviation for a term of degree 1, in units of the image's. It falls as degree squared.
@@ -30,8 +33,13 @@ _LEAST_GAIN = 0.2
 
 
 class Basis(eqx.Module):
-    """Products of Legendre polynomials up to a total degree, each less its mean over the sites."""
+    """Products of Legendre polynomials up to a total degree, each less its mean over the sites.
 
+    They span the box around the mask, so padding a grid changes no field.
+    """
+
+    tables: tuple[Float[Array, "orders length"], ...]
+    """The polynomials along each axis."""
     at_sites: Float[Array, "B N"]
     means: Float[Array, " B"]
     limit: Int[Array, ""]
@@ -40,10 +48,13 @@ class Basis(eqx.Module):
     shape: Shape = eqx.field(static=True)
 
     @staticmethod
-    def on(sites: Sites, degree: int) -> "Basis":
-        products = _products(_tables(sites.shape, degree), _orders(sites.shape, degree), sites)
+    def on(mask: Bool[Array, "*grid"], sites: Sites, degree: int) -> "Basis":
+        tables = tuple(
+            _legendre(mask.any(np.delete(range(mask.ndim), axis).tolist()), degree) for axis in range(mask.ndim)
+        )
+        products = _products(tables, _orders(sites.shape, degree), sites)
         means = sites.mean(products)
-        return Basis(products - means[:, None], means, jnp.int32(degree), degree, sites.shape)
+        return Basis(tables, products - means[:, None], means, jnp.int32(degree), degree, sites.shape)
 
     @property
     def degrees(self) -> np.ndarray:
@@ -51,9 +62,7 @@ class Basis(eqx.Module):
 
     def up_to(self, degree: ArrayLike) -> "Basis":
         kept = jnp.less_equal(self.degrees, degree)
-        return Basis(
-            self.at_sites * kept[:, None], self.means, jnp.minimum(self.limit, degree), self.degree, self.shape
-        )
+        return dataclasses.replace(self, at_sites=self.at_sites * kept[:, None], limit=jnp.minimum(self.limit, degree))
 
     @property
     def prior_precision(self) -> Float[np.ndarray, " B"]:
@@ -70,8 +79,8 @@ class Basis(eqx.Module):
             return coefficients
         axes = range(len(self.shape))
         tables = [
-            np.stack([np.diff(table, append=table[:, -1:]) if along == axis else table for along in axes])
-            for axis, table in enumerate(_tables(self.shape, self.degree))
+            jnp.stack([jnp.diff(table, append=table[:, -1:]) if along == axis else table for along in axes])
+            for axis, table in enumerate(self.tables)
         ]
         design = _products(tables, _orders(self.shape, self.degree)[broad], sites).swapaxes(0, 1)
         known = (jnp.isfinite(steps[0]) * weights[None]).ravel()
@@ -79,7 +88,7 @@ class Basis(eqx.Module):
         return coefficients.at[:, broad].set(fit(steps))
 
     def on_grid(self, coefficients: Float[Array, "C B"]) -> Float[Array, "C *grid"]:
-        tables = _tables(self.shape, self.degree)
+        tables = self.tables
         field = jnp.zeros((len(coefficients), *map(len, tables)), jnp.float32)
         field = field.at[:, *_orders(self.shape, self.degree).T].set(coefficients)
         field = field.at[:, *[0] * len(tables)].set(-dot(coefficients, self.means))
@@ -88,16 +97,22 @@ class Basis(eqx.Module):
         return field
 
 
-def _products(tables: list[np.ndarray], orders: np.ndarray, sites: Sites) -> Float[Array, "... B N"]:
+def _products(tables: Sequence[Array], orders: np.ndarray, sites: Sites) -> Float[Array, "... B N"]:
     factors = zip(tables, orders.T, sites.coordinates, strict=True)
     return functools.reduce(
         jnp.multiply, (jnp.take(table[..., order, :], at, axis=-1, mode="clip") for table, order, at in factors)
     )
 
 
-def _tables(shape: Shape, degree: int) -> list[np.ndarray]:
-    vander = np.polynomial.legendre.legvander
-    return [vander(np.linspace(-1, 1, size), min(degree, size - 1)).T.astype(np.float32) for size in shape]
+def _legendre(used: Bool[Array, " length"], degree: int) -> Float[Array, "orders length"]:
+    """The polynomials from the first used place to the last."""
+    places = jnp.arange(len(used), dtype=jnp.float32)
+    first, last = places.min(where=used, initial=len(used)), places.max(where=used, initial=0)
+    along = jnp.clip((2 * places - first - last) / jnp.maximum(last - first, 1), -1, 1)
+    rows = [jnp.ones_like(along), along]
+    for order in range(1, degree):
+        rows.append(((2 * order + 1) * along * rows[-1] - order * rows[-2]) / (order + 1))
+    return apart(lambda: jnp.stack(rows[: min(degree + 1, len(used))]))
 
 
 def _orders(shape: Shape, degree: int) -> np.ndarray:

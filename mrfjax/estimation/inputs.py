@@ -121,7 +121,7 @@ def pose(inputs: Inputs) -> tuple[Problem, Float[Array, "C *grid"]]:
     )
     sites = Sites.draw(values, mask)
     steepest = 1 / jnp.maximum(-values.reshape(len(values), -1).min(1), 1)
-    basis = Basis.on(sites, inputs.basis_degree).up_to(inputs.bias_degree)
+    basis = Basis.on(mask, sites, inputs.basis_degree).up_to(inputs.bias_degree)
     return Problem(mask, sites, basis, inputs.prior(), given, centre, scale, sites.weight, steepest), values
 
 

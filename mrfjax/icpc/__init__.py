@@ -9,10 +9,10 @@ from mrfjax.icpc.classifiers.quadratic import Quadratic
 from mrfjax.icpc.classifiers.scikit import ScikitLearn
 from mrfjax.icpc.classifiers.svm import SVM
 from mrfjax.icpc.context import LabelContext, WideContext
-from mrfjax.icpc.cycles import visiting_order
 from mrfjax.icpc.features import Feature, Function, GaussianDerivatives, Neighbourhood, Position, Rings
 from mrfjax.icpc.model import Model
 from mrfjax.icpc.moments import Samples
+from mrfjax.icpc.orders import visiting_order
 from mrfjax.icpc.prediction import Prediction, predict
 from mrfjax.icpc.recipe import Recipe, default, paper
 from mrfjax.icpc.reductions import LDA, PCA, Reduction, Whitening

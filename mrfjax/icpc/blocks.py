@@ -7,12 +7,14 @@ from typing import NamedTuple, TypeVar
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.grid import Shape
 from mrfjax.icpc.features import View, joined
 from mrfjax.icpc.filters import Maps, Reader, coordinates
 from mrfjax.icpc.recipe import Recipe
+from mrfjax.slabs import Slabs
 from mrfjax.worklist import batch_size, for_each
 
 Carry = TypeVar("Carry")
@@ -23,22 +25,29 @@ _LONGEST_BLOCK = 1024
 
 
 class Blocks(NamedTuple):
-    """Cores that tile a grid. Each is filtered within a window that holds all that its features see."""
+    """Cores that tile each device's part of a grid. Each is filtered within a window that holds all that it sees."""
 
+    slabs: Slabs
     core: Shape
     window: Shape
 
     @classmethod
-    def plan(cls, recipe: Recipe, shape: Shape, spacing: tuple[float, ...], size: int | None = None) -> "Blocks":
-        """Cores of equal shape, at most `size` pixels long, or one for the whole grid if that is no larger."""
+    def plan(
+        cls, recipe: Recipe, shape: Shape, spacing: tuple[float, ...], size: int | None, mesh: Mesh | None
+    ) -> "Blocks":
+        """Cores of equal shape, at most `size` pixels long, or one for the whole part if that is no larger."""
         size = size or min(_LONGEST_BLOCK, round(_PIXELS_PER_BLOCK ** (1 / len(shape))))
+        reaches = [
+            math.ceil(min(length, max(part.reach(step) for part in (*recipe.features, recipe.context))))
+            for length, step in zip(shape, spacing, strict=True)
+        ]
+        slabs = Slabs(mesh, shape, 0 if mesh is None else reaches[0])
         cores, windows = [], []
-        for length, step in zip(shape, spacing, strict=True):
-            reach = math.ceil(min(length, max(part.reach(step) for part in (*recipe.features, recipe.context))))
+        for length, reach in zip(slabs.window, reaches, strict=True):
             core = math.ceil(length / math.ceil(length / size))
             windows.append(min(length, core + 2 * reach))
             cores.append(core if windows[-1] < length else length)
-        return cls(tuple(cores), tuple(windows))
+        return cls(slabs, tuple(cores), tuple(windows))
 
 
 def pixels_per_batch(num_pixels: int) -> int:
@@ -82,7 +91,7 @@ def sweep(
         mine = cut(chosen[None])[0]
         for axis, along in enumerate(jnp.indices(blocks.window, jnp.int32, sparse=True)):
             mine &= (along >= start[axis] - corner[axis]) & (along < start[axis] - corner[axis] + core[axis])
-        part = view._replace(image=cut(view.image), corner=view.corner + corner)
+        part = view.part(cut(view.image), corner)
         read = reader(recipe, part, None if probabilities is None else cut(probabilities))
 
         def batch(carry: Carry, pixels: Array, valid: Array) -> Carry:

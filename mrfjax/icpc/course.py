@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from mrfjax.icpc.cascade import Estimate, Scene
+from mrfjax.icpc.cascade import Scene
 from mrfjax.icpc.context import OUTSIDE, WideContext
 from mrfjax.icpc.examples import Examples, Summary, variation
 from mrfjax.icpc.filters import zoomed
@@ -72,7 +72,7 @@ class Course:
         grey, zooms = np.asarray(self._model.grey(image)), self._zooms[index]
         if set(zooms) != {1}:
             shape = zoomed(labels.shape, zooms)
-            grey = np.asarray(Estimate(jax.device_put(grey), (1.0,) * labels.ndim).on_grid(shape, zooms))
+            grey = np.asarray(Scene(grey, self._spacings[index], labels.shape).at(zooms))
             along = (((np.arange(n) + 0.5) / zoom).astype(np.intp) for n, zoom in zip(shape, zooms, strict=True))
             classes = classes.take(np.ravel_multi_index(np.ix_(*along), classes.shape, mode="clip"))
         return grey, classes.astype(np.int16)

@@ -32,6 +32,10 @@ class View(NamedTuple):
     extent: Float[Any, " axes"]
     """The size of the whole image, in pixels."""
 
+    def part(self, image: Maps, corner: Array) -> "View":
+        """The view of a block that starts at `corner` in this one."""
+        return self._replace(image=image, corner=self.corner + corner)
+
 
 class Feature(Part):
     """Some numbers for each pixel."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -35,13 +36,23 @@ def zoomed(shape: Shape, zooms: Sequence[float]) -> Shape:
     return tuple(max(1, math.ceil(size * zoom - 1e-3)) for size, zoom in zip(shape, zooms, strict=True))
 
 
-def resample(maps: Maps, shape: Shape, zooms: Float[ArrayLike, " axes"]) -> Maps:
+class Span(NamedTuple):
+    """Which part of a grid an array holds, in that grid's pixels."""
+
+    corner: Int[ArrayLike, " axes"]
+    extent: Int[ArrayLike, " axes"]
+    """The size of the image, past which the grid is padding."""
+
+
+def resample(maps: Maps, source: Span, shape: Shape, target: Span, zooms: Float[ArrayLike, " axes"]) -> Maps:
     """Maps on a grid with the same first corner: means over larger pixels, or linear interpolation."""
     matrices = []
-    for old, new, zoom in zip(maps.shape[1:], shape, jnp.asarray(zooms), strict=True):
-        centres = jnp.minimum((jnp.arange(new, dtype=jnp.float32) + 0.5) / zoom, old) - 0.5
-        distances = jnp.abs(centres[:, None] - jnp.arange(old, dtype=jnp.float32)[None, :])
-        matrices.append(jnp.clip((jnp.maximum(1, 1 / zoom) + 1) / 2 - distances, 0, 1))
+    for axis, zoom in enumerate(jnp.asarray(zooms)):
+        (first, end), (new_first, new_end) = ([jnp.asarray(part)[axis] for part in span] for span in (source, target))
+        old, new = first + jnp.arange(maps.shape[1 + axis]), new_first + jnp.arange(shape[axis])
+        centres = jnp.minimum((new.astype(jnp.float32) + 0.5) / zoom, end.astype(jnp.float32)) - 0.5
+        distances = jnp.abs(centres[:, None] - old.astype(jnp.float32)[None])
+        matrices.append(jnp.clip((jnp.maximum(1, 1 / zoom) + 1) / 2 - distances, 0, 1) * (new < new_end)[:, None])
     return _weighted_means(maps, matrices)
 
 

@@ -1,19 +1,23 @@
 """Prediction: steps 1 to 4 of section 2.4."""
 
+import math
 from collections.abc import Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from mrfjax.devices import in_a_row
+from mrfjax import devices, grid
+from mrfjax.energies.labelwise import likeliest
 from mrfjax.icpc import cycles
 from mrfjax.icpc.cascade import Scene, estimates
 from mrfjax.icpc.context import LabelContext
 from mrfjax.icpc.filters import Maps
 from mrfjax.icpc.model import Model, as_spacing, channels_first
+from mrfjax.icpc.orders import Schedule
 from mrfjax.icpc.parts import check_range
 from mrfjax.loop import Progress, Status
 
@@ -43,6 +47,7 @@ def predict(
     order: ArrayLike | str | None = None,
     max_steps: int = 100,
     block_size: int | None = None,
+    canvas: Sequence[int] | None = None,
     mesh: Mesh | None = None,
     progress: Progress | None = None,
 ) -> Prediction:
@@ -58,7 +63,9 @@ def predict(
         max_steps: the most cycles or rounds to run.
         block_size: the longest side of the blocks in which a large image is filtered. It affects only memory
             and time. By default a block has about 8 million pixels.
-        mesh: devices between which to split the pixels to be classified. The result is that of one device.
+        canvas: a shape to pad the image to. Images on one canvas share their compiled programs, whatever their
+            own shapes. It changes no result, except that a `Function` sees the padding.
+        mesh: devices that each take a slab of the first axis, and all hold the model. The result is that of one device.
         progress: called with the cycles done, the most there can be, and the pixels that the last one
             relabelled. For wide context, it is called with the stages done, their number, and 0.
     """
@@ -73,35 +80,58 @@ def predict(
     if block_size is not None:
         check_range("block_size", block_size, 1, whole=True)
     spacing = model.spacing if spacing is None else as_spacing(spacing, model.ndim)
-    scene = Scene(jnp.asarray(model.grey(channels)), spacing, shape, block_size, in_a_row(mesh))
+    canvas = shape if canvas is None else tuple(map(int, canvas))
+    if len(canvas) != len(shape) or np.less(canvas, shape).any():
+        raise ValueError(f"the canvas is {canvas}; expected a shape that holds the image's {shape}")
+    if order is not None and not isinstance(context, LabelContext):
+        raise ValueError("an order was given, but wide context relabels all pixels at once; expected none")
+    schedule = Schedule.of(context, shape, canvas, key, order) if isinstance(context, LabelContext) else None
 
-    if isinstance(context, LabelContext):
-        schedule = cycles.schedule(context, shape, key, order)
+    mesh, grey = devices.in_a_row(mesh), model.grey(channels)
+    if canvas != shape:
+        padding = [(0, 0), *((0, extra) for extra in np.subtract(canvas, shape))]
+        grey = (np.pad if isinstance(grey, np.ndarray) else jnp.pad)(grey, padding, constant_values=np.nan)
+    # Between programs, a grid that does not divide evenly would be gathered.
+    run = _run if mesh is None or progress is not None else _run_whole
+    layout = Scene(None, spacing, shape, block_size, mesh)  # type: ignore[arg-type]
+    return run(model, devices.handed_out(grey, mesh, 1), schedule, layout, max_steps, progress)
+
+
+def _run(
+    model: Model, grey: Maps, schedule: Schedule | None, layout: Scene, max_steps: int, progress: Progress | None
+) -> Prediction:
+    scene, context = layout._replace(grey=grey), model.recipe.context
+    if isinstance(context, LabelContext) and schedule is not None:
         initial = next(estimates(model, scene, 1)).probabilities
         final, status, steps = cycles.iterate(model, context, scene, initial, schedule, max_steps, progress)
-    elif order is not None:
-        raise ValueError("an order was given, but wide context relabels all pixels at once; expected none")
     else:
         initial, final, status, steps = _refine(model, scene, max_steps, progress)
-    return _finish(model.label_values, scene.grey, initial, final, status, steps)
+    *maps, missing = _finish(model.label_values, grey, initial, final)
+    if padding := math.prod(grey.shape[1:]) - math.prod(scene.extent):
+        maps, missing = [grid.box(one, [0] * model.ndim, scene.extent) for one in maps], missing - padding
+    return Prediction(*maps, status, steps, missing)  # type: ignore[call-arg]
+
+
+_run_whole = jax.jit(_run, static_argnames=("layout", "max_steps", "progress"))
 
 
 def _refine(model: Model, scene: Scene, max_steps: int, progress: Progress | None) -> tuple[Maps, Maps, Array, Array]:
-    count, own_grid = min(len(model.stages), max_steps + 1), (scene.extent, (1.0,) * model.ndim)
+    count = min(len(model.stages), max_steps + 1)
     for done, estimate in enumerate(estimates(model, scene, count), 1):
         if done == 1:
             first = estimate
         if progress is not None:
             # The callback takes a result only so that it waits for the stage.
-            jax.debug.callback(lambda _, done=done: progress(done, count, 0.0), estimate.probabilities[0].ravel()[0])
+            jax.debug.callback(lambda _, done=done: progress(done, count, 0.0), estimate.probabilities.max())
     status = Status.CONVERGED if count == len(model.stages) else Status.MAX_STEPS
-    return first.on_grid(*own_grid), estimate.on_grid(*own_grid), jnp.int32(status), jnp.int32(count - 1)
+    initial, final = (one.on_grid(scene, scene.unzoomed) for one in (first, estimate))
+    return initial, final, jnp.int32(status), jnp.int32(count - 1)
 
 
 @jax.jit
-def _finish(label_values: Array, grey: Maps, initial: Maps, final: Maps, status: Array, steps: Array) -> Prediction:
+def _finish(label_values: Array, grey: Maps, initial: Maps, final: Maps) -> tuple[Array, Array, Array, Array]:
     outside = jnp.isnan(grey[:1])
-    lowest = (jnp.arange(len(final)) == 0).reshape(-1, *(1,) * (final.ndim - 1))
+    lowest = grid.trailing(jnp.arange(len(final)) == 0, final.ndim)
     initial, final = (jnp.where(outside | jnp.isnan(maps), lowest, maps) for maps in (initial, final))
-    labels, initial_labels = (label_values[maps.argmax(axis=0)] for maps in (final, initial))
-    return Prediction(labels, initial_labels, jnp.moveaxis(final, 0, -1), status, steps, outside.sum())
+    labels, initial_labels = (label_values[likeliest(maps)] for maps in (final, initial))
+    return labels, initial_labels, jnp.moveaxis(final, 0, -1), outside.sum()

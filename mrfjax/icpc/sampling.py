@@ -79,7 +79,7 @@ def _estimate(model: Model, lesson: Lesson) -> Estimate | None:
         guesses = np.asarray(next(estimates(model, lesson.scene, 1)).probabilities).argmax(axis=0)
         classes = np.where(classes == OUTSIDE, guesses, classes)
     certain = np.equal.outer(np.arange(len(model.label_values)), classes)
-    return Estimate(jnp.asarray(np.where(there, certain, np.float32(np.nan))), (1.0,) * model.ndim)
+    return Estimate(jnp.asarray(np.where(there, certain, np.float32(np.nan))), lesson.scene.unzoomed)
 
 
 def _eligible(recipe: Recipe, setting: Setting, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

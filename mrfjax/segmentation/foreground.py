@@ -11,6 +11,9 @@ from mrfjax.segmentation.checks import count_distinct, on_grid
 
 # The share of the image's edges that a surround must hold. Noise clipped at zero reaches about a half.
 _SURROUND_SHARE = 0.75
+_LEAST_SIDE, _PICTURE_SIDE = 64, 1024
+# An axis this short limits the degree of the bias field, so it is not padded.
+_FEW = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,13 +46,15 @@ class Window:
 
     @property
     def padded(self) -> tuple[int, ...]:
-        return tuple(map(_round_up, self.tight))
+        side = max(_LEAST_SIDE, 1 << (max(self.tight) - 1).bit_length())
+        # A picture takes seconds to compile and a fraction of one to segment, however much it is padded.
+        picture = len(self.tight) == 2 and min(self.tight) > _FEW and side <= _PICTURE_SIDE
+        return (side, side) if picture else tuple(map(_round_up, self.tight))
 
     @property
     def core(self) -> tuple[slice, ...]:
         """Where the box lies in the padded window."""
-        starts = ((padded - size) // 2 for padded, size in zip(self.padded, self.tight, strict=True))
-        return tuple(slice(start, start + size) for start, size in zip(starts, self.tight, strict=True))
+        return tuple(map(slice, self.tight))
 
     def crop(self, array: np.ndarray) -> np.ndarray:
         """The box. Axes after the grid's ride along, here and below."""
@@ -70,7 +75,7 @@ class Window:
 
 def _round_up(size: int) -> int:
     """The next of 1, 2, 3, 4, 8, 16, 32, 48, 64, 96, 128, 160, 192, 224, 256, 320, and so on in quarters."""
-    step = 1 if size <= 4 else 8 if size <= 8 else 16 if size <= 64 else max(32, 2 ** ((size - 1).bit_length() - 3))
+    step = 1 if size <= _FEW else 8 if size <= 8 else 16 if size <= 64 else max(32, 2 ** ((size - 1).bit_length() - 3))
     return -(-size // step) * step
 
 

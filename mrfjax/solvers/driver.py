@@ -129,9 +129,8 @@ def _fills_the_cache(energy: Energy) -> bool:
 
 
 def _handed_out(array: Array, mesh: Mesh, shape: Shape) -> Array:
-    """An array over the grid as a slab on each device, if it divides evenly, as an array outside `jit` must."""
-    even = jnp.shape(array)[:1] == shape[:1] and jnp.ndim(array) >= len(shape) and shape[0] % mesh.size == 0
-    return jax.device_put(array, devices.along(mesh, 0)) if even and is_concrete(array) else array
+    over_the_grid = jnp.shape(array)[:1] == shape[:1] and jnp.ndim(array) >= len(shape)
+    return devices.handed_out(array, mesh) if over_the_grid else array
 
 
 def _run(

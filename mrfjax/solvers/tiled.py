@@ -11,11 +11,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax import devices, grid, worklist
+from mrfjax import grid, worklist
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import total
 from mrfjax.fusion import apart
 from mrfjax.grid import trailing
+from mrfjax.slabs import Slabs
 from mrfjax.solvers import sampling
 from mrfjax.solvers.base import Scope, Solver, Step, number, require_count, require_range, static
 from mrfjax.solvers.crossover import crossover
@@ -88,16 +89,14 @@ class TiledCrossEntropy(Solver):
         """Improve each tile of one random tiling."""
         length = self.tile or max(2, round(20 ** (1 / labels.ndim)))
         tiling = Tiling(graph.shape, graph.reach, tuple(min(length, size) for size in graph.shape))
+        slabs = Slabs(graph.mesh, graph.shape, tiling.window[0])
 
-        def in_slab(arrays: tuple, first_row: Array) -> Array:
-            unary, inside, labels, *weights = arrays
-            factors = tuple(dataclasses.replace(f, weight=w[0]) for f, w in zip(graph.factors, weights, strict=True))
-            slab = FactorGraph(unary, factors, inside[0])
-            origin = jnp.zeros(len(slab.shape), jnp.int32).at[0].set(first_row)
-            return self._improve(slab, tiling._replace(shape=slab.shape), origin, labels[0], key)[None]
+        def improve(labels: Labels, unary: Array, inside: Array, weights: list[Array]) -> Labels:
+            factors = tuple(dataclasses.replace(f, weight=w) for f, w in zip(graph.factors, weights, strict=True))
+            part = FactorGraph(unary, factors, inside)
+            return self._improve(part, tiling._replace(shape=part.shape), slabs.corner, labels, key)
 
-        arrays = (graph.unary, graph.inside[None], labels[None], *(factor.weight[None] for factor in graph.factors))
-        return devices.slabwise(in_slab, arrays, tiling.window[0], graph.mesh)[0]
+        return slabs.update(improve, labels, graph.unary, graph.inside, [factor.weight for factor in graph.factors])
 
     def _improve(self, graph: FactorGraph, tiling: Tiling, origin: Array, labels: Labels, key: Array) -> Labels:
         """A round on the part of the grid that starts at `origin`. A tile's draws depend only on where it lies."""

@@ -56,10 +56,12 @@ def test_blocks_give_the_probabilities_of_the_whole_also_under_jit_and_vmap(mode
     np.testing.assert_allclose(blocked, [icpc.predict(model, image).probabilities for image in images], atol=1e-4)
 
 
-def test_several_devices_give_the_probabilities_of_one(model):
-    result = icpc.predict(model, IMAGES[7], mesh=jax.sharding.Mesh(jax.devices()[:3], ("devices",)))
-    assert len(result.labels.devices()) == 3
-    np.testing.assert_allclose(result.probabilities, icpc.predict(model, IMAGES[7]).probabilities, atol=1e-5)
+def test_a_canvas_changes_no_result_at_another_spacing_either(model):
+    image = IMAGES[7, :37, :41].copy()
+    image[5, 6] = np.nan
+    alone, padded = (icpc.predict(model, image, spacing=(1.3, 0.9), canvas=canvas) for canvas in (None, (48, 45)))
+    np.testing.assert_allclose(padded.probabilities, alone.probabilities, atol=1e-4)
+    assert padded.num_outside == 1
 
 
 def test_finer_pixels_give_the_same_model_and_the_same_labels(model):
@@ -91,7 +93,7 @@ def test_strays_are_all_but_the_largest_of_scipys_regions(seed, count):
     for label in range(count):
         regions, _ = ndimage.label(classes == label, np.ones((3, 3)))
         sizes = np.bincount(regions[regions > 0], minlength=1)
-        expected |= (regions > 0) & (regions != sizes.argmax())
+        expected |= (regions > 0) & (sizes[regions] < sizes.max())
     np.testing.assert_array_equal(components.strays(classes, 4), expected)
 
 

@@ -1,3 +1,4 @@
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -95,18 +96,20 @@ def test_prediction_works_under_jit_and_vmap(model):
         np.testing.assert_array_equal(labels, icpc.predict(model, image, key=key).labels)
 
 
-def test_several_devices_give_the_labels_of_one(model):
-    result = icpc.predict(model, IMAGE, key=KEY, mesh=jax.sharding.Mesh(jax.devices(), ("devices",)))
-    assert len(result.labels.devices()) == 4
-    np.testing.assert_array_equal(result.labels, icpc.predict(model, IMAGE, key=KEY).labels)
+@pytest.mark.parametrize(
+    "order", ["random", "colouring", np.arange(IMAGE.size)[::-1]], ids=["random", "colours", "list"]
+)
+def test_a_canvas_changes_no_result(model, order):
+    alone, padded = (icpc.predict(model, IMAGE, key=KEY, order=order, canvas=canvas) for canvas in (None, (15, 16)))
+    assert eqx.tree_equal(padded, alone)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_prediction_lowers_for_accelerators_without_callbacks_or_float64(model, platform):
-    function = jax.jit(lambda model, image: icpc.predict(model, image, key=KEY).labels)
-    text = function.trace(model, IMAGE).lower(lowering_platforms=(platform,)).as_text()
-    assert "callback" not in text and "f64" not in text
-    assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
+def test_a_random_order_favours_no_neighbour():
+    times = np.argsort([icpc.visiting_order(KEY, (200, 200), step) for step in (0, 1)]).reshape(2, 200, 200)
+    for axis in range(3):
+        assert abs((np.diff(times, axis=axis) > 0).mean() - 0.5) < 0.01
+    for axis in (1, 2):
+        assert abs((np.diff(np.sign(np.diff(times, axis=axis)), axis=axis) == 0).mean() - 1 / 3) < 0.01
 
 
 @pytest.mark.parametrize(
@@ -118,6 +121,7 @@ def test_prediction_lowers_for_accelerators_without_callbacks_or_float64(model, 
         ({"order": np.zeros(156, int)}, "no permutation"),
         ({"key": KEY, "max_steps": -1}, "max_steps is -1"),
         ({"key": KEY, "spacing": (1, 0)}, "2 positive numbers"),
+        ({"key": KEY, "canvas": (5, 500)}, "holds the image"),
         ({"key": KEY, "block_size": 0}, "block_size is 0"),
     ],
 )

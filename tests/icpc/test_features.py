@@ -6,7 +6,7 @@ from scipy import ndimage
 from mrfjax import icpc
 from mrfjax.icpc.context import simplex
 from mrfjax.icpc.features import View
-from mrfjax.icpc.filters import resample, smooth
+from mrfjax.icpc.filters import Span, resample, smooth
 
 
 def dense(feature, image, spacing=(1, 1)):
@@ -27,7 +27,9 @@ def test_smoothing_is_scipys_over_the_pixels_that_are_there():
 
 
 def test_resampling_averages_down_and_interpolates_up():
-    found = jax.jit(resample, static_argnums=1)(np.float32([[[0, 4], [2, 6], [8, 8]]]), (2, 4), np.float32([0.5, 2]))
+    found = jax.jit(resample, static_argnums=2)(
+        np.float32([[[0, 4], [2, 6], [8, 8]]]), Span((0, 0), (3, 2)), (2, 4), Span((0, 0), (2, 4)), np.float32([0.5, 2])
+    )
     np.testing.assert_allclose(found[0], [[1, 2, 4, 5], [8, 8, 8, 8]])
 
 

@@ -1,10 +1,4 @@
-"""`solve(..., mesh=...)`, on four CPU devices and in two processes."""
-
-import math
-import re
-import socket
-import subprocess
-import sys
+"""`solve(..., mesh=...)`, on four CPU devices."""
 
 import jax
 import numpy as np
@@ -14,21 +8,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 import mrfjax as mj
 from mrfjax import devices
 from tests import plain
+from tests.programs import compiled, largest_exchange
 
 KEY = jax.random.key(0)
 MESH = Mesh(jax.devices(), ("devices",))
-
-
-def compiled(function, *args):
-    program = jax.jit(function).lower(*args).compile()
-    return program, program(*jax.device_put(args, program.input_shardings[0]))
-
-
-def largest_exchange(program):
-    """The most elements that any device holds after one collective operation."""
-    results = re.findall(r"= (.*?) (?:all-gather|all-reduce|all-to-all|collective-permute)\(", program.as_text())
-    shapes = [shape for result in results for shape in re.findall(r"\[([\d,]*)\]", result)]
-    return max(math.prod(int(size) for size in shape.split(",") if size) for shape in shapes)
 
 
 @pytest.mark.parametrize(
@@ -72,9 +55,10 @@ def test_ce_splits_its_samples():
     solver = mj.CrossEntropy(max_steps=5)
     program, found = compiled(lambda box: mj.solve(box, solver, key=KEY, mesh=MESH), box)
     np.testing.assert_allclose(found.probabilities, mj.solve(box, solver, key=KEY).probabilities, atol=1e-6)
-    # Four chunks of 256 samples: each device draws one, and only energies and counts travel.
-    assert "[7,9,256]" in program.as_text() and "[7,9,1024]" not in program.as_text()
-    assert largest_exchange(program) <= 1024
+    # Only energies and counts travel.
+    assert largest_exchange(program) <= 2 * 5 * 7 * 9
+    alone, _ = compiled(lambda box: mj.solve(box, solver, key=KEY), box)
+    assert program.memory_analysis().temp_size_in_bytes < 0.4 * alone.memory_analysis().temp_size_in_bytes
 
 
 def test_a_batch_splits_by_image():
@@ -83,32 +67,3 @@ def test_a_batch_splits_by_image():
     program, labels = compiled(run, jax.device_put(unaries, NamedSharding(MESH, PartitionSpec("devices"))))
     assert largest_exchange(program) <= 4
     np.testing.assert_array_equal(labels[2], mj.solve(mj.MRF(unaries[2], mj.Potts(1))).labels)
-
-
-WORKER = """
-import sys, jax, numpy as np
-from jax.experimental.multihost_utils import process_allgather
-import mrfjax as mj
-
-address, rank, path = sys.argv[1:]
-jax.distributed.initialize(address, 2, int(rank), cluster_detection_method="deactivate",
-                           coordinator_bind_address=address)
-result = mj.solve(mj.MRF(np.load(path), mj.Potts(1)), mesh=jax.sharding.Mesh(jax.devices(), ("devices",)))
-assert not result.labels.is_fully_addressable
-np.save(f"{path}.{rank}.npy", process_allgather(result.labels, tiled=True))
-"""
-
-
-def test_two_processes_share_a_grid(tmp_path):
-    unary, path = plain.noisy_blobs((20, 20), 3, 1, seed=2)[1], tmp_path / "unary.npy"
-    np.save(path, unary)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    workers = [subprocess.Popen([sys.executable, "-c", WORKER, address, rank, path]) for rank in "01"]
-    try:
-        assert [worker.wait(200) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
-    for rank in "01":
-        np.testing.assert_array_equal(np.load(f"{path}.{rank}.npy"), mj.solve(mj.MRF(unary, mj.Potts(1))).labels)

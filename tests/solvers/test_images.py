@@ -7,7 +7,8 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import maximum_flow
 
 import mrfjax as mj
-from mrfjax.solvers.crossover import crossover, region_totals
+from mrfjax.regions import region_totals
+from mrfjax.solvers.crossover import crossover
 from tests import plain
 
 KEY = jax.random.key(0)
