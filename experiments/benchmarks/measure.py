@@ -1,7 +1,10 @@
 """Timing, peak memory and tables, shared by the benchmarks."""
 
 import multiprocessing
+import os
 import resource
+import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -42,6 +45,18 @@ def _with_peak(function: Callable[..., Any], *args: Any) -> tuple[Any, int]:
         # Here `ru_maxrss` would include the parent's peak, which a child inherits.
         return result, 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def command(line: Sequence[object], folder: Path) -> tuple[float, float]:
+    """The seconds and the peak GB of a program of this environment, run in `folder`, which also takes its cache."""
+    program = [str(Path(sys.executable).with_name(str(line[0]))), *map(str, line[1:])]
+    settings = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
+    start = time.perf_counter()
+    with subprocess.Popen(program, env=settings, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"this failed: {shlex.join(program)}")
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:

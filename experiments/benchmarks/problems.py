@@ -1,5 +1,6 @@
 """The pairwise energies on which solvers are measured, as NumPy arrays that a peer can read too."""
 
+import functools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import mrfjax as mj
+from mrfjax.grid import Offset, neighbourhood
 from mrfjax.io import read_image
 
 
@@ -16,30 +18,39 @@ class Problem(NamedTuple):
     weights: float | list[np.ndarray]
     table: np.ndarray | None = None
     """None for Potts."""
+    neighbours: int | None = None
+    mask: np.ndarray | None = None
 
     def mrf(self) -> mj.MRF:
-        return mj.MRF(
-            self.unary, mj.Potts(self.weights) if self.table is None else mj.Pairwise(self.table, self.weights)
-        )
+        prior = mj.Potts if self.table is None else functools.partial(mj.Pairwise, self.table)
+        return mj.MRF(self.unary, prior(self.weights, neighbours=self.neighbours), mask=self.mask)
 
     def pair_costs(self) -> np.ndarray:
         return 1 - np.eye(self.unary.shape[-1]) if self.table is None else self.table
 
+    def inside(self) -> np.ndarray:
+        return np.ones(self.unary.shape[:-1], bool) if self.mask is None else self.mask
+
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
-        """The flat indices of each edge's ends, and its weight."""
-        sites = np.arange(self.unary[..., 0].size, dtype=np.int32).reshape(self.unary.shape[:-1])
-        ends = [
-            np.stack([np.delete(sites, -1, a).ravel(), np.delete(sites, 0, a).ravel()], 1) for a in range(sites.ndim)
-        ]
-        if isinstance(self.weights, list):
-            return np.concatenate(ends), np.concatenate([weight.ravel() for weight in self.weights])
-        return np.concatenate(ends), np.full(sum(map(len, ends)), self.weights)
+        """Each edge's ends, counted among the sites inside the mask, and its weight."""
+        inside = self.inside()
+        sites = np.where(inside, np.cumsum(inside, dtype=np.int32).reshape(inside.shape) - 1, -1)
+
+        def ends_of(offset: Offset) -> np.ndarray:
+            parts = ([slice(max(-way * step, 0), -max(way * step, 0) or None) for step in offset] for way in (1, -1))
+            return np.stack([sites[*part].ravel() for part in parts], 1)
+
+        ends = np.concatenate([ends_of(offset) for offset in neighbourhood(self.neighbours, sites.ndim)])
+        weights = np.concatenate(self.weights, axis=None) if isinstance(self.weights, list) else self.weights
+        kept = ends.min(1) >= 0
+        return ends[kept], np.broadcast_to(weights, len(ends))[kept]
 
     def energy(self, labels: np.ndarray) -> float:
-        """In float64, and without the library under test."""
-        labels = np.asarray(labels, int).ravel()
+        """In float64, and without the library under test. The labels cover the grid, or only the mask."""
+        inside, labels = self.inside(), np.asarray(labels, int).ravel()
+        labels = labels[inside.ravel()] if len(labels) == inside.size else labels
         ends, weights = self.edges()
-        unary = self.unary.reshape(len(labels), -1)[np.arange(len(labels)), labels]
+        unary = self.unary[inside][np.arange(len(labels)), labels]
         return float(unary.sum(dtype=float) + np.sum(weights * self.pair_costs()[*labels[ends.T]], dtype=float))
 
 
@@ -68,3 +79,23 @@ def stereo(path: Path) -> Problem:
     return Problem(
         path.stem, arrays["unary"], [arrays["weight_vertical"], arrays["weight_horizontal"]], arrays["pairwise"]
     )
+
+
+class Scene(NamedTuple):
+    """One of scikit-image's photographs, at any size. A volume's slices pan across it."""
+
+    picture: str
+    shape: tuple[int, ...]
+    seed: int = 0
+
+    def noisy(self, num_labels: int, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+        """Its grey values in equally common labels, and those labels under Gaussian noise."""
+        from skimage import color, data, transform
+
+        random = np.random.default_rng(self.seed)
+        grey = np.rot90(color.rgb2gray(getattr(data, self.picture)()), self.seed)
+        grey = gaussian_filter(transform.resize(grey, self.shape[-2:]), 1.5)
+        if len(self.shape) == 3:
+            grey = np.stack([np.roll(grey, row // 2, (0, 1)) for row in range(self.shape[0])])
+        truth = np.digitize(grey, np.quantile(grey, np.arange(1, num_labels) / num_labels)).astype(np.int32)
+        return truth, (truth + random.normal(0, sigma, self.shape)).astype(np.float32)

@@ -8,11 +8,7 @@ given the true mask, and only its call is timed.
 
 import argparse
 import functools
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +17,7 @@ import numpy as np
 
 from mrfjax import io
 
+from . import measure
 from .measure import print_table, timed
 from .segment_cases import CASES, case_file
 
@@ -32,17 +29,9 @@ Outcome = tuple[np.ndarray, dict[str, float]]
 
 def command(scan: Path, mask: np.ndarray, folder: Path, *options: str) -> Outcome:
     output = folder / "labels.nii.gz"
-    line = [Path(sys.executable).with_name("mrfjax"), "segment", scan, "--classes", "3", "-o", output, *options]
-    settings = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
-
-    def run() -> tuple[float, float]:
-        start = time.perf_counter()
-        with subprocess.Popen(list(map(str, line)), env=settings, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"mrfjax failed on {scan}")
-        return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-
+    run = functools.partial(
+        measure.command, ["mrfjax", "segment", scan.resolve(), "-k3", "-o", output, *options], folder
+    )
     figures: dict[str, float] = {}
     if not (folder / "cache").exists():
         figures["first use, s"], figures["first use, GB"] = run()

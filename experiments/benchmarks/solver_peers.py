@@ -26,7 +26,7 @@ def gco(problem: Problem, cycles: int = -1) -> Timing:
     ends, weights = problem.edges()
     table = problem.pair_costs().astype(np.int32)
     scale = _GCO_SCALE if problem.table is None else 1
-    unary, weights = (np.round(scale * x).astype(np.int32) for x in (problem.unary.reshape(-1, len(table)), weights))
+    unary, weights = (np.round(scale * x).astype(np.int32) for x in (problem.unary[problem.inside()], weights))
     move = "expansion" if np.all(table[:, :, None] + table[None] >= table[:, None]) else "swap"
     return steady(lambda: gco.cut_general_graph(ends, weights, unary, table, cycles, move, down_weight_factor=1))
 
