@@ -15,7 +15,7 @@ from omegaconf import MISSING
 
 from mrfjax.experiments.data import brains, folders, generated
 from mrfjax.experiments.studies import ablation, comparison, icpc
-from mrfjax.solvers.choice import SOLVERS
+from mrfjax.solvers import SOLVERS
 
 _FUNCTIONS = (
     *(generated.patterns, generated.vessels, generated.shapes),

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 
 from mrfjax.io.atomic import replacing
 from mrfjax.io.image import blaming
+from mrfjax.io.tables import is_number
 from mrfjax.plots import Panel
 
 from .data.cases import Case
-from .tables import Row, grouped, is_number, mean
+from .tables import Row, grouped, mean
 
 
 class Chart(NamedTuple):

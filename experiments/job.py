@@ -17,9 +17,10 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mrfjax.cli.terminal import tell
+from mrfjax.io.tables import write_text
 
 from .run import Report, Run, log
-from .tables import write_csv, write_text
+from .tables import write_csv
 
 _LIBRARIES = ("mrfjax", "jax", "jaxlib", "numpy", "equinox", "optax", "hydra-core")
 

@@ -10,9 +10,10 @@ from omegaconf import OmegaConf
 
 from mrfjax.cli.terminal import reporting_errors, tell
 from mrfjax.io.image import blaming
+from mrfjax.io.tables import is_number, write_text
 
 from .charts import Chart, save_charts
-from .tables import Row, columns, grouped, is_number, markdown, mean, read_csv, summary, write_csv, write_text
+from .tables import Row, columns, grouped, markdown, mean, read_csv, summary, write_csv
 
 _DIGITS = {"energy": 1, "lower_bound": 1, "gap_percent": 3, "error_percent": 2, "steps": 1, "seconds": 3}
 _PLOTTED = ("error_percent", "energy", "gap_percent", "seconds")

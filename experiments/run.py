@@ -12,7 +12,8 @@ from jaxtyping import PRNGKeyArray
 
 from mrfjax.energies.mrf import Energy, Prior
 from mrfjax.icpc import Classifier
-from mrfjax.solvers.base import Solver, require_count, require_range
+from mrfjax.settings import require_count, require_range
+from mrfjax.solvers.base import Solver
 
 from .data.cases import Case, DataSet, key_for
 from .tables import Row

@@ -1,7 +1,6 @@
 """Rows of results: grouped, summarised, and written as CSV or Markdown."""
 
 import csv
-import io
 import math
 import re
 import statistics
@@ -9,13 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mrfjax.cli.evaluate import FORMULA_STARTS
-from mrfjax.io.atomic import replacing
 from mrfjax.io.image import blaming
+from mrfjax.io.tables import is_number, write_table
 
 Row = Mapping[str, Any]
-
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
 def grouped(rows: Iterable[Row], *names: str) -> dict[tuple[Any, ...], list[Row]]:
@@ -28,11 +24,6 @@ def grouped(rows: Iterable[Row], *names: str) -> dict[tuple[Any, ...], list[Row]
 
 def columns(rows: Iterable[Row]) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
-
-
-def is_number(value: Any) -> bool:
-    """Whether a value or its text is a finite number."""
-    return _NUMBER.fullmatch(str(value)) is not None
 
 
 def mean(rows: Iterable[Row], name: str) -> float:
@@ -57,16 +48,9 @@ def markdown(rows: Sequence[Row]) -> str:
     return "\n".join("| " + " | ".join(map(_markdown_cell, line)) + " |" for line in lines)
 
 
-def write_text(path: Path, text: str) -> None:
-    with blaming(path, "write"), replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
-
-
 def write_csv(path: Path, rows: Sequence[Row]) -> None:
-    names, text = columns(rows), io.StringIO()
-    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
-    csv.writer(text).writerows(map(_csv_cell, line) for line in lines)
-    write_text(path, text.getvalue())
+    names = columns(rows)
+    write_table(path, [names, *([row.get(name) for name in names] for row in rows)])
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:
@@ -76,11 +60,3 @@ def read_csv(path: Path) -> list[dict[str, str]]:
 
 def _markdown_cell(value: Any) -> str:
     return re.sub(r"([|<\\])", r"\\\1", " ".join(str(value).split()))
-
-
-def _csv_cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.8g}" if math.isfinite(value) else ""
-    text = "" if value is None else str(value)
-    # A spreadsheet would run such text as a formula.
-    return f"'{text}" if text.startswith(FORMULA_STARTS) and not is_number(text) else text

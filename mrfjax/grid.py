@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Int
 
 Offset = tuple[int, ...]
 Shape = tuple[int, ...]
@@ -29,6 +29,14 @@ def trailing(array: Array, ndim: int) -> Array:
     return array.reshape(array.shape + (1,) * (ndim - array.ndim))
 
 
+def coordinates(indices: Int[Array, " N"], shape: Shape) -> list[Int[Array, " N"]]:
+    """The coordinates of flat indices, which must be in range."""
+    return [
+        lax.rem(lax.div(indices, jnp.int32(math.prod(shape[axis + 1 :]))), jnp.int32(size))
+        for axis, size in enumerate(shape)
+    ]
+
+
 def shift(array: ArrayLike, offset: Sequence[int], fill: ArrayLike = 0) -> Array:
     """Each site's neighbour: `result[p] = array[p + offset]`, and `fill` past the border."""
     array = jnp.asarray(array)
@@ -37,7 +45,7 @@ def shift(array: ArrayLike, offset: Sequence[int], fill: ArrayLike = 0) -> Array
     return lax.pad(array, jnp.asarray(fill, array.dtype), padding)
 
 
-def box(array: Array, corner: Sequence[int], shape: Shape) -> Array:
+def box(array: Array, corner: Iterable[int], shape: Shape) -> Array:
     """The part of `array` that starts at `corner` and has `shape` on the grid axes."""
     return array[tuple(slice(start, start + size) for start, size in zip(corner, shape, strict=True))]
 

@@ -103,7 +103,7 @@ class Slabs(NamedTuple):
 
         return self._each(narrow, windows)
 
-    def count(self, flags: Bool[Array, "..."]) -> Int[Array, ""]:
+    def num_true(self, flags: Bool[Array, "..."]) -> Int[Array, ""]:
         """How many of the sites' flags are true, over all the devices."""
         if self.mesh is None:
             return flags.sum(dtype=jnp.int32)

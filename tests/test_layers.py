@@ -6,7 +6,7 @@ from pathlib import Path
 import mrfjax
 
 PURE = [
-    "grid fusion lockstep loop worklist devices",
+    "grid fusion lockstep loop worklist devices settings plugins",
     "slabs regions",
     "energies",
     "solvers",

@@ -19,7 +19,7 @@ def test_each_device_sees_its_halo_and_each_row_has_one_owner(rows, halo):
 
     def work(state):
         places = jnp.indices(slabs.window)[0] + slabs.corner[0]
-        return nearby(state[0]) + 1000 * places[None], slabs.count(jnp.ones(slabs.window, bool))
+        return nearby(state[0]) + 1000 * places[None], slabs.num_true(jnp.ones(slabs.window, bool))
 
     found, count = jax.jit(lambda values: slabs.update(work, (values, jnp.int32(0))))(values)
     np.testing.assert_array_equal(found, nearby(values) + 1000 * np.arange(rows)[:, None])

@@ -232,8 +232,8 @@ def jobs() -> dict[str, tuple[int, Callable[[Scene], Job]]]:
         "default, truncated quadratic": partial(_truncated, power=2),
         "default, a batch of 8": _batch,
         "graph-cut, 2 labels": partial(_pairs, num_labels=2, solver=mj.GraphCut()),
-        **{name: partial(_pairs, solver=SOLVERS[name]()) for name in ("graph-cut", "trw", "bp", "tiled-ce")},  # type: ignore[call-arg]
-        **{name: partial(_sweeps, solver=SOLVERS[name]()) for name in ("icm", "annealing", "mean-field", "relaxation")},  # type: ignore[call-arg]
+        **{name: partial(_pairs, solver=SOLVERS[name]()) for name in ("graph-cut", "trw", "bp", "tiled-ce")},
+        **{name: partial(_sweeps, solver=SOLVERS[name]()) for name in ("icm", "annealing", "mean-field", "relaxation")},
         "sum-product": partial(_sweeps, solver=mj.BeliefPropagation(temperature=1.0, max_steps=10), per_step=5),
         "ce, a step": _cross_entropy,
         "cliques, icm": partial(_sweeps, solver=mj.ICM(), prior=cliques),

@@ -7,7 +7,7 @@ from jaxtyping import PRNGKeyArray
 
 from mrfjax import io, phantoms
 from mrfjax.io.image import describe_shape
-from mrfjax.solvers.base import require_count, require_range
+from mrfjax.settings import require_count, require_range
 
 from ..checks import require_list, require_shape
 from .cases import Case, DataSet, key_for

@@ -12,7 +12,7 @@ from mrfjax import io
 from mrfjax.cli import batch
 from mrfjax.estimation.mixture import fit_mixture
 from mrfjax.io.folders import expand, list_images, match
-from mrfjax.solvers.base import require_count
+from mrfjax.settings import require_count
 
 from .cases import Case, DataSet
 from .files import missing, read_grey, read_pair

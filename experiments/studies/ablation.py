@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mrfjax.settings import require_range
 from mrfjax.solvers.annealing import SimulatedAnnealing
-from mrfjax.solvers.base import require_range
 from mrfjax.solvers.cross_entropy import CrossEntropy, Problem, State
 
 from ..charts import Chart, save_charts

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mrfjax.plots import Panel, save_panels
-from mrfjax.solvers.base import require_count
+from mrfjax.settings import require_count
 from mrfjax.solvers.cross_entropy import CrossEntropy
 
 from ..charts import panels

@@ -11,7 +11,7 @@ import numpy as np
 from mrfjax import icpc, metrics
 from mrfjax.loop import Status
 from mrfjax.plots import save_panels
-from mrfjax.solvers.base import require_count
+from mrfjax.settings import require_count
 
 from ..charts import panels
 from ..checks import require_choice, require_list

@@ -10,9 +10,8 @@ import numpy as np
 from mrfjax import io
 from mrfjax.cli import batch
 from mrfjax.cli.paths import make_folder
-from mrfjax.io.atomic import replacing
 from mrfjax.io.formats import output_format, split_name
-from mrfjax.io.image import blaming
+from mrfjax.io.tables import write_text
 
 if TYPE_CHECKING:
     from mrfjax.segmentation import Segmentation
@@ -61,8 +60,7 @@ def write(target: Path, kinds: Collection[str], result: "Segmentation", standard
                 batch.write_image(path, io.align(standard.with_values(values), image), image)
     if "parameters" in kinds:
         (path,) = paths["parameters"]
-        with blaming(path, "write"), replacing(path) as temporary:
-            temporary.write_text(json.dumps(result.parameters(), indent=2) + "\n")
+        write_text(path, json.dumps(result.parameters(), indent=2) + "\n")
     if "overlay" in kinds:
         from mrfjax.plots import save_overlay
 

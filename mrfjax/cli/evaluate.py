@@ -1,6 +1,5 @@
 """`mrfjax evaluate`."""
 
-import csv
 import dataclasses
 import math
 import statistics
@@ -12,8 +11,6 @@ import typer
 
 from mrfjax.cli.canvases import Canvases
 from mrfjax.cli.terminal import for_each
-
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,21 +102,12 @@ def _print_summary(scores: Sequence[_Scores]) -> None:
 
 
 def _write_report(path: Path, scores: Sequence[_Scores]) -> None:
-    from mrfjax.io.atomic import replacing
-    from mrfjax.io.image import blaming
+    from mrfjax.io.tables import write_table
 
-    with (
-        blaming(path, "write"),
-        replacing(path) as temporary,
-        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(
-            ["file", "label", "dice", "jaccard", "hausdorff95", "mean_surface", "error", "foreground_error"]
-        )
-        for score in scores:
-            # A spreadsheet would run such a name as a formula.
-            name = f"'{score.name}" if score.name.startswith(FORMULA_STARTS) else score.name
-            for label, own in score.by_label.items():
-                numbers = (*own, score.error, score.foreground_error)
-                writer.writerow([name, label, *("" if math.isnan(n) else f"{n:.6g}" for n in numbers)])
+    names = ["file", "label", "dice", "jaccard", "hausdorff95", "mean_surface", "error", "foreground_error"]
+    lines = (
+        [score.name, label, *own, score.error, score.foreground_error]
+        for score in scores
+        for label, own in score.by_label.items()
+    )
+    write_table(path, [names, *lines], digits=6)

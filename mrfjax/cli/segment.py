@@ -99,7 +99,7 @@ def segment(
         weight=weight,
         bias_degree=bias_degree,
         partial_volume=partial_volume,
-        solver=None if solver is None else SOLVERS[solver](),  # type: ignore[call-arg]
+        solver=None if solver is None else SOLVERS[solver](),
         key=None if solver is None else jax.random.key(seed),
     )
 

@@ -27,7 +27,7 @@ from mrfjax.estimation.result import Estimate
 from mrfjax.estimation.smoothing import Smoothing, neighbours
 from mrfjax.fusion import apart
 from mrfjax.loop import Progress, Status
-from mrfjax.solvers.base import require_count
+from mrfjax.settings import require_count
 
 # The sum of the weights along the axes that EM starts from.
 _FIRST_COUPLING = 2.0

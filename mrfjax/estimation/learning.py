@@ -16,7 +16,7 @@ from mrfjax.energies.mrf import MRF
 from mrfjax.energies.values import is_concrete
 from mrfjax.estimation.losses import pseudo_likelihood_loss
 from mrfjax.loop import Progress, Status
-from mrfjax.solvers.base import require_count
+from mrfjax.settings import require_count
 
 _LEARNING_RATE = 0.1
 

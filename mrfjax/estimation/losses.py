@@ -11,7 +11,7 @@ from mrfjax.energies.conditional import conditional_costs, expected_costs
 from mrfjax.energies.labelwise import boltzmann, for_each_label, pick, soft_least
 from mrfjax.energies.mrf import MRF
 from mrfjax.estimation.inputs import shaped
-from mrfjax.solvers.base import require_count
+from mrfjax.settings import require_count
 from mrfjax.solvers.mean_field import mean_field_sweep
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.estimation.algebra import dot
-from mrfjax.grid import Offset, Shape
+from mrfjax.grid import Offset, Shape, coordinates
 
 _CAPACITY = 2**15
 # A site this many standard deviations from the mean is drawn twice as often, and then as the square.
@@ -44,12 +44,8 @@ class Sites(eqx.Module):
         return Sites(index, weight.astype(jnp.float32), mask.shape)
 
     @property
-    def coordinates(self) -> tuple[Int[Array, " N"], ...]:
-        return tuple(self.index // stride % size for stride, size in zip(self._strides, self.shape, strict=True))
-
-    @property
-    def _strides(self) -> list[int]:
-        return [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+    def coordinates(self) -> list[Int[Array, " N"]]:
+        return coordinates(self.index, self.shape)
 
     def take(self, array: Float[Array, "A *grid"]) -> Float[Array, "A N"]:
         return _gather(array, self.index)
@@ -59,7 +55,8 @@ class Sites(eqx.Module):
         steps = np.array(offsets, np.int32)
         moved = jnp.stack(self.coordinates)[:, None] + steps.T[:, :, None]
         fits = jnp.all((moved >= 0) & (moved < np.array(self.shape)[:, None, None]), axis=0)
-        index = self.index[None] + (steps @ np.array(self._strides, np.int32))[:, None]
+        strides = np.array([math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))], np.int32)
+        index = self.index[None] + (steps @ strides)[:, None]
         return jnp.where(fits[None], _gather(array, index), fill)
 
     def mean(self, values: Float[Array, "... N"]) -> Float[Array, "..."]:

@@ -8,7 +8,8 @@ from jaxtyping import Float, Int
 
 from mrfjax.grid import Shape
 from mrfjax.icpc.context import OUTSIDE
-from mrfjax.icpc.parts import Part, check_range
+from mrfjax.icpc.parts import Part
+from mrfjax.settings import require_count, require_range
 
 _MAX_COPIES_OF_ONE = 48
 _MAX_PIXELS = 1 << 25
@@ -39,11 +40,11 @@ class Augmentation(Part):
     blots: float = eqx.field(static=True, converter=float, default=10.0)
 
     def __check_init__(self) -> None:
-        check_range("copies", self.copies, 1, whole=True)
+        require_count("copies", self.copies)
         for name in ("rotation", "zoom", "shift", "warp"):
-            check_range(name, getattr(self, name), 0, 0.5)
-        check_range("contrast", self.contrast, 0, 20)
-        check_range("blots", self.blots, 0, 20)
+            require_range(name, getattr(self, name), "[0, 0.5]")
+        require_range("contrast", self.contrast, "[0, 20]")
+        require_range("blots", self.blots, "[0, 20]")
 
     def copies_of_each(self, num_images: int, num_pixels: int) -> int:
         """How many copies to make of each of some images with `num_pixels` in all."""

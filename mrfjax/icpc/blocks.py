@@ -10,9 +10,9 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax.grid import Shape
+from mrfjax.grid import Shape, coordinates
 from mrfjax.icpc.features import View, joined
-from mrfjax.icpc.filters import Maps, Reader, coordinates
+from mrfjax.icpc.filters import Maps, Reader
 from mrfjax.icpc.recipe import Recipe
 from mrfjax.slabs import Slabs
 from mrfjax.worklist import batch_size, for_each

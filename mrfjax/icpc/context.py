@@ -1,7 +1,7 @@
 """The contextual features c_i of a pixel: what the current segmentation says around it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, Int
 from mrfjax.grid import Offset, ball
 from mrfjax.icpc.features import MAX_RADIUS, Rings, View, ring_reach
 from mrfjax.icpc.filters import Maps, Reader, taps
-from mrfjax.icpc.parts import Part, check_range, floats
+from mrfjax.icpc.parts import Part, floats
+from mrfjax.settings import require_count, require_range
 
 OUTSIDE = -1
 """The class of a place past the border, and of a pixel whose grey value is not finite."""
@@ -36,7 +37,7 @@ class LabelContext(Part):
     order: str = eqx.field(static=True, default="random")
 
     def __check_init__(self) -> None:
-        check_range("context_radius", self.radius, 1, MAX_RADIUS)
+        require_range("context_radius", self.radius, f"[1, {MAX_RADIUS}]")
         if self.order not in ORDERS:
             raise ValueError(f"order is {self.order!r}; expected one of {', '.join(ORDERS)}")
 
@@ -74,25 +75,25 @@ class WideContext(Part):
             image. It takes five fully labelled images to show that, and the commonest class is never pruned.
     """
 
-    scales: tuple[float, ...] = eqx.field(static=True, converter=floats, default=(0.0, 1.0, 2.0, 4.0))
-    strides: tuple[int, ...] | None = eqx.field(static=True, converter=_optional_tuple, default=None)
+    scales: Sequence[float] = eqx.field(static=True, converter=floats, default=(0.0, 1.0, 2.0, 4.0))
+    strides: Sequence[int] | None = eqx.field(static=True, converter=_optional_tuple, default=None)
     min_doubt: float = eqx.field(static=True, converter=float, default=0.0)
     prune: bool = eqx.field(static=True, converter=bool, default=False)
 
     def __check_init__(self) -> None:
         Rings(self.scales)
-        check_range("min_doubt", self.min_doubt, 0, 0.5)
+        require_range("min_doubt", self.min_doubt, "[0, 0.5]")
         if self.strides is not None:
-            check_range("the number of strides", len(self.strides), 2, _MAX_STAGES)
+            require_count("the number of strides", len(self.strides), 2, _MAX_STAGES)
             for stride in self.strides:
-                check_range("a stride", stride, 1, 4096, whole=True)
+                require_count("a stride", stride, 1, 4096)
 
     def strides_for(self, size: float, ndim: int, num_labelled: int) -> tuple[int, ...]:
         """The strides for images that are `size` pixels across."""
         # With too few labels to fill its grid, a coarse stage learns them by heart, and later ones trust it.
         most = math.floor(math.log2(num_labelled ** (1 / ndim) / _COARSEST_SIZE))
         halvings = max(0, min(most, round(math.log2(size / _COARSEST_SIZE))))
-        return self.strides or tuple(2**level for level in range(halvings, -1, -1) for _ in range(2))
+        return tuple(self.strides or (2**level for level in range(halvings, -1, -1) for _ in range(2)))
 
     def __call__(self, view: View, probabilities: Maps) -> Reader:
         # The first class has what the others leave.

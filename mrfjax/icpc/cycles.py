@@ -93,7 +93,7 @@ def _advance(
             pixels = _cycle(model.stages[1], features, context.offsets(now.ndim), state.pixels, now, slabs)
             relabelled = pixels.classes != state.pixels.classes
             flips = state.flips + relabelled
-            count, undecided = slabs.count(relabelled), slabs.count(relabelled & (flips < FLIPS_TO_OSCILLATE))
+            count, undecided = slabs.num_true(relabelled), slabs.num_true(relabelled & (flips < FLIPS_TO_OSCILLATE))
             endings = {
                 Status.CONVERGED: count == 0,
                 Status.OSCILLATING: undecided == 0,
@@ -129,7 +129,7 @@ def _cycle(
     def look(now: _Pixels) -> tuple[_Pixels, Array, Array]:
         contexts = jnp.where(earlier, neighbours(now.classes), old_contexts)
         stale = (contexts != now.contexts).any(axis=0) & (now.classes != OUTSIDE) & slabs.own
-        return _Pixels(now.classes, now.probabilities, contexts), stale, slabs.count(stale)
+        return _Pixels(now.classes, now.probabilities, contexts), stale, slabs.num_true(stale)
 
     def reclassify(carry: tuple[_Pixels, Array, Array]) -> tuple[_Pixels, Array, Array]:
         now, stale, _ = carry

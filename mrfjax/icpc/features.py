@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mrfjax.grid import Offset, ball
-from mrfjax.icpc.filters import SIGMAS_OF_REACH, Maps, Reader, coordinates, smooth, taps
-from mrfjax.icpc.parts import Part, check_range, floats
+from mrfjax.grid import Offset, ball, coordinates
+from mrfjax.icpc.filters import SIGMAS_OF_REACH, Maps, Reader, smooth, taps
+from mrfjax.icpc.parts import Part, floats
+from mrfjax.settings import require_count, require_range
 
 MAX_RADIUS = 16
 """The largest neighbourhood, in pixels."""
@@ -55,7 +56,7 @@ class Neighbourhood(Feature):
     radius: float = eqx.field(static=True, converter=float, default=1.0)
 
     def __check_init__(self) -> None:
-        check_range("radius", self.radius, 0, MAX_RADIUS)
+        require_range("radius", self.radius, f"[0, {MAX_RADIUS}]")
 
     def __call__(self, view: View) -> Reader:
         read = _around(view.image, ball(self.radius, view.image.ndim - 1))
@@ -87,12 +88,12 @@ class GaussianDerivatives(Feature):
     Derivatives are central differences of the smoothed image, times the scale to the power of their order.
     """
 
-    scales: tuple[float, ...] = eqx.field(static=True, converter=floats, default=(1.0, 2.0, 4.0, 8.0))
+    scales: Sequence[float] = eqx.field(static=True, converter=floats, default=(1.0, 2.0, 4.0, 8.0))
     order: int = eqx.field(static=True, default=2)
 
     def __check_init__(self) -> None:
-        _check_scales(self.scales, 1e-12, math.inf)
-        check_range("order", self.order, 0, 2, whole=True)
+        _check_scales(self.scales, "[1e-12, inf)")
+        require_count("order", self.order, 0, 2)
 
     def __call__(self, view: View) -> Reader:
         ndim = view.image.ndim - 1
@@ -120,11 +121,11 @@ class Rings(Feature):
     Like a retina, this sees fine detail nearby and coarse structure far off. Scale 0 is the image itself.
     """
 
-    scales: tuple[float, ...] = eqx.field(static=True, converter=floats, default=(0.0, 1.0, 2.0, 4.0))
+    scales: Sequence[float] = eqx.field(static=True, converter=floats, default=(0.0, 1.0, 2.0, 4.0))
     diagonals: bool = eqx.field(static=True, converter=bool, default=True)
 
     def __check_init__(self) -> None:
-        _check_scales(self.scales, 0, _MAX_RING_SCALE)
+        _check_scales(self.scales, f"[0, {_MAX_RING_SCALE}]")
 
     def __call__(self, view: View) -> Reader:
         directions = ball(1.5 if self.diagonals else 1, view.image.ndim - 1)
@@ -198,7 +199,7 @@ def _ring_radius(scale: float) -> int:
     return max(1, round(2 * scale))
 
 
-def _check_scales(scales: Sequence[float], low: float, high: float) -> None:
-    check_range("the number of scales", len(scales), 1, 32)
+def _check_scales(scales: Sequence[float], interval: str) -> None:
+    require_count("the number of scales", len(scales), 1, 32)
     for scale in scales:
-        check_range("a scale", scale, low, high)
+        require_range("a scale", scale, interval)

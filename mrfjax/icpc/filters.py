@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from mrfjax.fusion import apart
-from mrfjax.grid import Offset, Shape
+from mrfjax.grid import Offset, Shape, coordinates
 
 Maps = Float[Array, "maps *grid"]
 
@@ -88,11 +88,3 @@ def taps(maps: Maps, offsets: Sequence[Offset]) -> Callable[[Array], Float[Array
         return flat.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     return read
-
-
-def coordinates(pixels: Int[Array, " pixels"], shape: Shape) -> list[Int[Array, " pixels"]]:
-    """The coordinates of flat indices, which must be in range."""
-    return [
-        lax.rem(lax.div(pixels, jnp.int32(math.prod(shape[axis + 1 :]))), jnp.int32(size))
-        for axis, size in enumerate(shape)
-    ]

@@ -38,7 +38,7 @@ class Schedule(NamedTuple):
             raise ValueError("the visiting order is random; pass a key, or an order of your own")
         return cls(key, None)
 
-    def at(self, step: ArrayLike, shape: Shape, corner: Int[ArrayLike, " axes"]) -> Int[Array, "*grid"]:
+    def at(self, step: Array | int, shape: Shape, corner: Int[ArrayLike, " axes"]) -> Int[Array, "*grid"]:
         """The times of one cycle. A random one depends only on where its pixel lies, so any part can be drawn alone."""
         if self.key is None:
             times = jnp.asarray(self.times)

@@ -1,7 +1,6 @@
 """The base of everything that a recipe or a model is made of."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import equinox as eqx
 import jax
@@ -19,13 +18,6 @@ class Part(eqx.Module):
     constructor with the fields as keyword arguments.
     """
 
-    @classmethod
-    def kinds(cls) -> Iterator[type["Part"]]:
-        """Every subclass that has been imported."""
-        for kind in cls.__subclasses__():
-            yield kind
-            yield from kind.kinds()
-
 
 def floats(values: Iterable[float]) -> tuple[float, ...]:
     """Any list of numbers, such as one from Hydra, as a value that can be static."""
@@ -40,10 +32,3 @@ def single(values: ArrayLike) -> Array:
 def generator(key: Array) -> np.random.Generator:
     """A generator for draws on the host, decided by the key."""
     return np.random.default_rng(np.asarray(jax.random.key_data(key)))
-
-
-def check_range(name: str, value: float, low: float, high: float = math.inf, *, whole: bool = False) -> None:
-    """Refuse a setting that is not a finite number from `low` to `high`."""
-    if not (low <= value <= high and math.isfinite(value)) or (whole and not isinstance(value, int)):
-        span = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
-        raise ValueError(f"{name} is {value}; expected a {'whole' if whole else 'finite'} number {span}")

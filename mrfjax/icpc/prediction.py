@@ -18,8 +18,8 @@ from mrfjax.icpc.context import LabelContext
 from mrfjax.icpc.filters import Maps
 from mrfjax.icpc.model import Model, as_spacing, channels_first
 from mrfjax.icpc.orders import Schedule
-from mrfjax.icpc.parts import check_range
 from mrfjax.loop import Progress, Status
+from mrfjax.settings import require_count
 
 
 class Prediction(eqx.Module):
@@ -76,9 +76,9 @@ def predict(
         raise ValueError(
             f"the image has shape {jnp.shape(image)}, but the model was trained on {model.ndim}-D images{kind}"
         )
-    check_range("max_steps", max_steps, 0, 2**31 - 1, whole=True)
+    require_count("max_steps", max_steps, 0, 2**31 - 1)
     if block_size is not None:
-        check_range("block_size", block_size, 1, whole=True)
+        require_count("block_size", block_size)
     spacing = model.spacing if spacing is None else as_spacing(spacing, model.ndim)
     canvas = shape if canvas is None else tuple(map(int, canvas))
     if len(canvas) != len(shape) or np.less(canvas, shape).any():

@@ -1,7 +1,7 @@
 """The choices that the paper's general algorithm leaves open."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -12,8 +12,9 @@ from mrfjax.icpc.classifiers.knn import NearestNeighbours
 from mrfjax.icpc.classifiers.mlp import MLP
 from mrfjax.icpc.context import Context, LabelContext, WideContext
 from mrfjax.icpc.features import Feature, Function, Neighbourhood, Position, Rings
-from mrfjax.icpc.parts import Part, check_range
+from mrfjax.icpc.parts import Part
 from mrfjax.icpc.reductions import Reduction, Whitening
+from mrfjax.settings import require_count
 
 
 def _features(features: Any) -> tuple[Feature, ...]:
@@ -35,7 +36,7 @@ class Recipe(Part):
         max_samples: the most pixels that a stage learns from. Their vectors never take more than 1 GiB.
     """
 
-    features: tuple[Feature, ...] = eqx.field(converter=_features, default=(Position(), Neighbourhood()))
+    features: Sequence[Feature] = eqx.field(converter=_features, default=(Position(), Neighbourhood()))
     context: Context = LabelContext()
     classifier: Classifier = NearestNeighbours()
     reduction: Reduction | None = Whitening()
@@ -44,8 +45,8 @@ class Recipe(Part):
     max_samples: int = eqx.field(static=True, default=1 << 22)
 
     def __check_init__(self) -> None:
-        check_range("the number of features", len(self.features), 1)
-        check_range("max_samples", self.max_samples, 1, whole=True)
+        require_count("the number of features", len(self.features))
+        require_count("max_samples", self.max_samples)
         expected: tuple[tuple[str, Any, Any, str], ...] = (
             *(("a feature", feature, Feature, "Neighbourhood()") for feature in self.features),
             ("context", self.context, Context, "LabelContext()"),

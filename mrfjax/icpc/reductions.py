@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.icpc.moments import Moments
-from mrfjax.icpc.parts import Fitted, Part, check_range, single
+from mrfjax.icpc.parts import Fitted, Part, single
+from mrfjax.settings import require_count
 
 
 class Projection(Part):
@@ -45,7 +46,7 @@ class PCA(Reduction):
     components: int = eqx.field(static=True, default=8)
 
     def __check_init__(self) -> None:
-        check_range("components", self.components, 1, whole=True)
+        require_count("components", self.components)
 
     def fit(self, moments: Moments) -> Projection:
         return Projection(moments.mean, moments.principal_axes()[1][:, : self.components])
@@ -58,7 +59,7 @@ class LDA(Reduction):
 
     def __check_init__(self) -> None:
         if self.components is not None:
-            check_range("components", self.components, 1, whole=True)
+            require_count("components", self.components)
 
     def fit(self, moments: Moments) -> Projection:
         count = self.components or max(1, len(moments.shares) - 1)

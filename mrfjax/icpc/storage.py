@@ -9,6 +9,7 @@ import numpy as np
 
 from mrfjax.icpc import classifiers
 from mrfjax.icpc.parts import Part
+from mrfjax.plugins import subclasses
 
 
 def flatten(part: Part) -> tuple[Any, dict[str, np.ndarray]]:
@@ -35,7 +36,7 @@ def flatten(part: Part) -> tuple[Any, dict[str, np.ndarray]]:
 def unflatten(description: Any, arrays: Mapping[str, jax.Array]) -> Any:
     """The inverse of `flatten`. It calls only the constructors of parts that are already imported."""
     classifiers.by_name()
-    kinds = {_name(kind): kind for kind in Part.kinds()}
+    kinds = {_name(kind): kind for kind in subclasses(Part)}
 
     def build(entry: Any) -> Any:
         if isinstance(entry, list):

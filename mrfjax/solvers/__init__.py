@@ -1,5 +1,7 @@
 """`solve`, and a file for each solver."""
 
-from mrfjax.solvers.choice import SOLVERS
+from mrfjax.plugins import defined_in
+from mrfjax.solvers.base import Solver
 
-__all__ = ["SOLVERS"]
+SOLVERS: dict[str, type] = {kind.name: kind for kind in defined_in(__name__, Solver)}
+"""Every solver in this folder, under the name that the command line and Hydra know it by."""

@@ -13,8 +13,9 @@ from mrfjax.energies.labelwise import odds
 from mrfjax.energies.mrf import MRF, invalid_values
 from mrfjax.energies.values import as_float, raise_if_any
 from mrfjax.fusion import apart
+from mrfjax.settings import require_count, require_range
 from mrfjax.solvers import icm, sampling
-from mrfjax.solvers.base import Scope, Solver, Step, number, require_count, require_range, static
+from mrfjax.solvers.base import Scope, Solver, Step, number, static
 from mrfjax.solvers.icm import Labels
 
 
@@ -67,6 +68,7 @@ class SimulatedAnnealing(Solver):
     cold: ArrayLike = number(0.05)
     max_steps: int = static(1000)
 
+    name: ClassVar = "annealing"
     scope: ClassVar = Scope.LOCAL
     stochastic: ClassVar = True
 

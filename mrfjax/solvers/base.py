@@ -8,7 +8,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.energies.values import as_float, is_concrete
+from mrfjax.energies.values import as_float
+from mrfjax.settings import require_count
 
 
 class Scope(enum.IntEnum):
@@ -41,6 +42,8 @@ class Solver(eqx.Module):
     """An `init` and a `step`. The problem is a `FactorGraph` or, if the scope is `ANY`, also an `Opaque`."""
 
     max_steps: eqx.AbstractVar[int]
+    name: ClassVar[str]
+    """For `--solver` and Hydra. Only a solver in this folder needs one."""
     scope: ClassVar[Scope]
     stochastic: ClassVar[bool] = False
     splits_grid: ClassVar[bool] = True
@@ -81,19 +84,3 @@ def optional_number() -> Any:
 def static(default: Any) -> Any:
     """A setting that shapes the program."""
     return eqx.field(default=default, static=True)
-
-
-def require_count(name: str, value: int) -> None:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"{name} must be a positive integer, but got {value!r}")
-
-
-def require_range(name: str, value: ArrayLike, interval: str) -> None:
-    """Check a setting against an interval written as, say, `(0, 1]`. A traced value passes."""
-    if is_concrete(value):
-        low, high = map(float, interval[1:-1].split(","))
-        given = np.asarray(value)
-        above = given > low if interval[0] == "(" else given >= low
-        below = given < high if interval[-1] == ")" else given <= high
-        if not np.all(above & below):
-            raise ValueError(f"{name} must lie in {interval}, but got {given}")

@@ -9,16 +9,8 @@ from jaxtyping import Array, ArrayLike, Bool
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import boltzmann
 from mrfjax.fusion import apart
-from mrfjax.solvers.base import (
-    Findings,
-    Scope,
-    Solver,
-    Step,
-    number,
-    optional_number,
-    require_range,
-    static,
-)
+from mrfjax.settings import require_range
+from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static
 from mrfjax.solvers.lattice import LEFT, RIGHT, Lattice, Messages, unsuited
 from mrfjax.solvers.messages import min_sum, sum_product
 
@@ -49,6 +41,7 @@ class BeliefPropagation(Solver):
     tolerance: ArrayLike = number(1e-4)
     max_steps: int = static(100)
 
+    name: ClassVar = "bp"
     scope: ClassVar = Scope.PAIRWISE
 
     def __check_init__(self) -> None:

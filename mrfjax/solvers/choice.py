@@ -1,27 +1,10 @@
-"""The solvers by name, and which of them suits an energy."""
+"""Which solvers suit an energy."""
 
-from mrfjax.solvers.annealing import SimulatedAnnealing
+from mrfjax.plugins import defined_in
 from mrfjax.solvers.base import Scope, Solver
-from mrfjax.solvers.belief_propagation import BeliefPropagation
 from mrfjax.solvers.cross_entropy import CrossEntropy
-from mrfjax.solvers.graph_cut import GraphCut
-from mrfjax.solvers.icm import ICM
-from mrfjax.solvers.mean_field import MeanField
-from mrfjax.solvers.relaxation import RelaxationLabeling
 from mrfjax.solvers.tiled import TiledCrossEntropy
 from mrfjax.solvers.tree_reweighted import TreeReweighted
-
-SOLVERS: dict[str, type[Solver]] = {
-    "ce": CrossEntropy,
-    "tiled-ce": TiledCrossEntropy,
-    "bp": BeliefPropagation,
-    "trw": TreeReweighted,
-    "graph-cut": GraphCut,
-    "icm": ICM,
-    "annealing": SimulatedAnnealing,
-    "mean-field": MeanField,
-    "relaxation": RelaxationLabeling,
-}
 
 
 def best_solver(scope: Scope, num_labels: int) -> Solver:
@@ -38,5 +21,5 @@ def require_scope(solver: Solver, scope: Scope) -> None:
     """Raise if the solver would have to ignore a term."""
     if scope > solver.scope:
         what = "a BlackBox" if scope == Scope.ANY else "cliques other than pairs"
-        able = ", ".join(other.__name__ for other in SOLVERS.values() if other.scope >= scope)
+        able = ", ".join(sorted(kind.__name__ for kind in defined_in(__package__, Solver) if kind.scope >= scope))
         raise ValueError(f"{type(solver).__name__} cannot handle {what}; these solvers can: {able}")

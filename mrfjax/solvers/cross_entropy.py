@@ -13,8 +13,9 @@ from mrfjax import devices, grid, worklist
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.mrf import Opaque
 from mrfjax.fusion import apart
+from mrfjax.settings import require_count, require_range
 from mrfjax.solvers import sampling
-from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_count, require_range, static
+from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, static
 
 Problem = FactorGraph | Opaque
 
@@ -49,6 +50,7 @@ class CrossEntropy(Solver):
     patience: int = static(5)
     max_steps: int = static(2000)
 
+    name: ClassVar = "ce"
     scope: ClassVar = Scope.ANY
     stochastic: ClassVar = True
     splits_grid: ClassVar = False

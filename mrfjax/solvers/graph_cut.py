@@ -32,6 +32,7 @@ class GraphCut(Solver):
 
     max_steps: int = static(5000)
 
+    name: ClassVar = "graph-cut"
     scope: ClassVar = Scope.PAIRWISE
 
     def objections(self, graph: FactorGraph) -> dict[str, Bool[Array, ""]]:

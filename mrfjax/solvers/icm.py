@@ -47,6 +47,7 @@ class ICM(Solver):
 
     max_steps: int = static(200)
 
+    name: ClassVar = "icm"
     scope: ClassVar = Scope.LOCAL
 
     def init(self, graph: FactorGraph, key: Array) -> Labels:

@@ -11,7 +11,8 @@ from mrfjax.energies.conditional import colouring, expected_costs
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import boltzmann, likeliest
 from mrfjax.fusion import apart
-from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, require_range, static
+from mrfjax.settings import require_range
+from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static
 
 Field = Float[Array, "K *grid"]
 
@@ -47,6 +48,7 @@ class MeanField(Solver):
     tolerance: ArrayLike = number(1e-3)
     max_steps: int = static(300)
 
+    name: ClassVar = "mean-field"
     scope: ClassVar = Scope.PAIRWISE
 
     def __check_init__(self) -> None:

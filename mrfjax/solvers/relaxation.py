@@ -9,7 +9,8 @@ from mrfjax.energies.conditional import FORBIDDEN
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import boltzmann, lesser, likeliest, normalised, total
 from mrfjax.fusion import apart
-from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_range, static
+from mrfjax.settings import require_range
+from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, static
 from mrfjax.solvers.mean_field import Field, sweep
 
 # A support of -1 would rule a label out for good, on the word of neighbours that are still unsure.
@@ -30,6 +31,7 @@ class RelaxationLabeling(Solver):
     tolerance: ArrayLike = number(1e-3)
     max_steps: int = static(500)
 
+    name: ClassVar = "relaxation"
     scope: ClassVar = Scope.PAIRWISE
 
     def __check_init__(self) -> None:

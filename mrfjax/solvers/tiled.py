@@ -16,9 +16,10 @@ from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import total
 from mrfjax.fusion import apart
 from mrfjax.grid import trailing
+from mrfjax.settings import require_count, require_range
 from mrfjax.slabs import Slabs
 from mrfjax.solvers import sampling
-from mrfjax.solvers.base import Scope, Solver, Step, number, require_count, require_range, static
+from mrfjax.solvers.base import Scope, Solver, Step, number, static
 from mrfjax.solvers.crossover import crossover
 from mrfjax.solvers.icm import Labels
 from mrfjax.solvers.restart import restart
@@ -62,6 +63,7 @@ class TiledCrossEntropy(Solver):
     patience: int = static(20)
     max_steps: int = static(150)
 
+    name: ClassVar = "tiled-ce"
     scope: ClassVar = Scope.LOCAL
     stochastic: ClassVar = True
 
@@ -69,8 +71,8 @@ class TiledCrossEntropy(Solver):
         require_range("rho", self.rho, "(0, 1)")
         require_range("smoothing", self.smoothing, "(0, 1]")
         require_range("tolerance", self.tolerance, "[0, 1)")
-        require_range("samples", self.samples, "[2, inf)")
-        for name in ("samples", "iterations", "rounds", "patience", *(["tile"] if self.tile is not None else [])):
+        require_count("samples", self.samples, 2)
+        for name in ("iterations", "rounds", "patience", *(["tile"] if self.tile is not None else [])):
             require_count(name, getattr(self, name))
 
     def init(self, graph: FactorGraph, key: Array) -> State:

@@ -10,7 +10,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import label_dtype
 from mrfjax.fusion import apart
-from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, require_range, static
+from mrfjax.settings import require_range
+from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, static
 from mrfjax.solvers.bound import lower_bound
 from mrfjax.solvers.crossover import crossover
 from mrfjax.solvers.lattice import LEFT, RIGHT, Lattice, Messages, Side, unsuited
@@ -52,6 +53,7 @@ class TreeReweighted(Solver):
     patience: ArrayLike = number(500)
     max_steps: int = static(24)
 
+    name: ClassVar = "trw"
     scope: ClassVar = Scope.PAIRWISE
 
     def __check_init__(self) -> None:

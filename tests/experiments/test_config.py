@@ -62,7 +62,7 @@ def test_the_slurm_config_sets_up_the_slurm_launcher():
         ("classifier=svm", "classifier"),
         ("solver.rho=abc", "could not be converted to Float"),
         ("solver.rho=2", "solver: rho must lie in (0, 1)"),
-        ("repeats=0", "repeats must be a positive integer"),
+        ("repeats=0", "repeats must be a whole number of at least 1"),
         ("seed=-1", "seed must lie in"),
         ("data.snr=[2,0]", "data.snr must lie in"),
         ("data.snr=[]", "one or more distinct"),

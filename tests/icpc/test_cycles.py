@@ -119,10 +119,10 @@ def test_a_random_order_favours_no_neighbour():
         ({"order": "spiral"}, "one of random, raster, colouring"),
         ({"order": np.arange(5)}, r"shape \(5,\).*\(156,\)"),
         ({"order": np.zeros(156, int)}, "no permutation"),
-        ({"key": KEY, "max_steps": -1}, "max_steps is -1"),
+        ({"key": KEY, "max_steps": -1}, "max_steps must .* got -1"),
         ({"key": KEY, "spacing": (1, 0)}, "2 positive numbers"),
         ({"key": KEY, "canvas": (5, 500)}, "holds the image"),
-        ({"key": KEY, "block_size": 0}, "block_size is 0"),
+        ({"key": KEY, "block_size": 0}, "block_size must .* got 0"),
     ],
 )
 def test_bad_options_are_named(model, options, message):

@@ -172,16 +172,16 @@ def test_bad_training_sets_are_named(images, labels, options, message):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: icpc.paper(radius=-1), "radius is -1"),
-        (lambda: icpc.paper(context_radius=0.5), "context_radius is 0.5"),
+        (lambda: icpc.paper(radius=-1), "radius must .* got -1"),
+        (lambda: icpc.paper(context_radius=0.5), "context_radius must .* got 0.5"),
         (lambda: icpc.paper(classifier=icpc.MLP), "classifier is <class"),
-        (lambda: icpc.Recipe(features=[]), "number of features is 0"),
+        (lambda: icpc.Recipe(features=[]), "number of features must .* got 0"),
         (lambda: icpc.Recipe(features=["rings"]), "a feature is 'rings'"),
         (lambda: icpc.NearestNeighbours(k=1.5), "whole number from 1 to 64"),
-        (lambda: icpc.WideContext(strides=[1]), "number of strides is 1"),
-        (lambda: icpc.GaussianDerivatives(scales=[np.nan]), "a scale is nan"),
+        (lambda: icpc.WideContext(strides=[1]), "number of strides must .* got 1"),
+        (lambda: icpc.GaussianDerivatives(scales=[np.nan]), "a scale must .* got nan"),
         (lambda: icpc.ScikitLearn("forest"), "fit and predict"),
-        (lambda: dataclasses.replace(QUICK, max_samples=0), "max_samples is 0"),
+        (lambda: dataclasses.replace(QUICK, max_samples=0), "max_samples must .* got 0"),
         (lambda: icpc.fit(IMAGES, LABELS, "paper", key=KEY), "expected a Recipe"),
     ],
 )

@@ -99,7 +99,7 @@ def test_damage_is_named(saved, damage, message):
         ("format", "mrfjax", "other", "not a model from mrfjax"),
         ("model", "Hyperplanes", "my_package.Planes", "needs my_package.Planes"),
         ("model", '"radius": 1.0', '"radius": 2.0', "do not fit together"),
-        ("model", '"radius": 1.0', '"radius": 1e9', "radius is 1000000000"),
+        ("model", '"radius": 1.0', '"radius": 1e9', "radius must .* got 1000000000"),
         ("model", '"strides"', '"steps"', "do not fit together"),
     ],
 )

@@ -7,9 +7,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Samples
-from mrfjax.icpc.parts import check_range
 from mrfjax.icpc.search import nearest_classes
 from mrfjax.icpc.tree import WIDTH, Tree, build
+from mrfjax.settings import require_count
 
 
 class Prototypes(Rule):
@@ -30,7 +30,7 @@ class NearestNeighbours(Classifier):
     k: int = eqx.field(static=True, default=1)
 
     def __check_init__(self) -> None:
-        check_range("k", self.k, 1, WIDTH, whole=True)
+        require_count("k", self.k, 1, WIDTH)
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> Prototypes:
         tree = build(samples.vectors, samples.classes)

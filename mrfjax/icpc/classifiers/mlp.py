@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax
@@ -13,7 +14,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
-from mrfjax.icpc.parts import Fitted, check_range, generator, single
+from mrfjax.icpc.parts import Fitted, generator, single
+from mrfjax.settings import require_count, require_range
 
 Layers = tuple[tuple[Float[Array, "inputs outputs"], Float[Array, " outputs"]], ...]
 
@@ -46,7 +48,7 @@ class MLP(Classifier):
             and keeps the later layers small. It decides how well a few scribbles generalise.
     """
 
-    hidden: tuple[int, ...] = eqx.field(static=True, converter=tuple, default=(128, 64))
+    hidden: Sequence[int] = eqx.field(static=True, converter=tuple, default=(128, 64))
     epochs: float = eqx.field(static=True, converter=float, default=10.0)
     max_steps: int = eqx.field(static=True, default=6000)
     batch_size: int = eqx.field(static=True, default=512)
@@ -55,12 +57,12 @@ class MLP(Classifier):
 
     def __check_init__(self) -> None:
         for width in self.hidden:
-            check_range("a hidden width", width, 1, whole=True)
-        check_range("epochs", self.epochs, 0)
-        check_range("max_steps", self.max_steps, 1, whole=True)
-        check_range("batch_size", self.batch_size, 1, whole=True)
-        check_range("learning_rate", self.learning_rate, 1e-9, 1)
-        check_range("sparsity", self.sparsity, 0)
+            require_count("a hidden width", width)
+        require_range("epochs", self.epochs, "[0, inf)")
+        require_count("max_steps", self.max_steps)
+        require_count("batch_size", self.batch_size)
+        require_range("learning_rate", self.learning_rate, "[1e-9, 1]")
+        require_range("sparsity", self.sparsity, "[0, inf)")
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> Network:
         vectors, classes, num_classes, num_distinct = samples

@@ -8,8 +8,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
-from mrfjax.icpc.parts import Fitted, check_range, single
+from mrfjax.icpc.parts import Fitted, single
 from mrfjax.icpc.reductions import Projection
+from mrfjax.settings import require_range
 
 
 class Gaussians(Rule):
@@ -29,7 +30,7 @@ class Quadratic(Classifier):
     shrinkage: float = eqx.field(static=True, converter=float, default=0.1)
 
     def __check_init__(self) -> None:
-        check_range("shrinkage", self.shrinkage, 1e-6, 1)
+        require_range("shrinkage", self.shrinkage, "[1e-6, 1]")
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> Gaussians:
         moments = Moments.of(samples)

@@ -8,8 +8,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
-from mrfjax.icpc.parts import Fitted, check_range, single
+from mrfjax.icpc.parts import Fitted, single
 from mrfjax.icpc.reductions import Projection
+from mrfjax.settings import require_count, require_range
 
 _MAX_NEWTON_STEPS = 30
 _LEAST_EIGENVALUE = 1e-6
@@ -46,10 +47,10 @@ class SVM(Classifier):
     max_samples: int = eqx.field(static=True, default=30_000)
 
     def __check_init__(self) -> None:
-        check_range("cost", self.cost, 1e-6, 1e6)
-        check_range("width", self.width, 1e-3)
-        check_range("landmarks", self.landmarks, 1, whole=True)
-        check_range("max_samples", self.max_samples, 1, whole=True)
+        require_range("cost", self.cost, "[1e-6, 1e6]")
+        require_range("width", self.width, "[1e-3, inf)")
+        require_count("landmarks", self.landmarks)
+        require_count("max_samples", self.max_samples)
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> KernelExpansion:
         vectors, classes = samples.vectors[: self.max_samples], samples.classes[: self.max_samples]
