@@ -8,6 +8,7 @@ from typing import Any
 
 def subclasses(base: type) -> Iterator[type[Any]]:
     """Every subclass that has been imported, at any depth."""
+    kind: type
     for kind in base.__subclasses__():
         yield kind
         yield from subclasses(kind)

@@ -18,6 +18,11 @@ FORBIDDEN = 1e30
 """Stands in for a clique's infinite cost, so that a site can still prefer to break fewer constraints."""
 
 
+def _bounded(costs: Array) -> Array:
+    """In this order, `lesser` keeps a NaN, which a loss has to show."""
+    return lesser(jnp.float32(FORBIDDEN), costs)
+
+
 def colouring(graph: FactorGraph) -> tuple[Int[Array, "*grid"], int]:
     """A colour for each site, such that sites of one colour share no clique, and the number of colours."""
     return grid.colouring(graph.shape, [factor.sites for factor in graph.factors])
@@ -40,7 +45,7 @@ def conditional_costs(
         weights, site, (offset, _, table) = end
         weight = for_each_label(grid.box(weights, np.subtract(reach, site), graph.shape), len(costs))
         theirs = grid.box(padded, np.add(reach, offset), graph.shape)
-        return costs + lesser(weighted(weight, table(each_label, theirs[None])), FORBIDDEN)
+        return costs + _bounded(weighted(weight, table(each_label, theirs[None])))
 
     ends = [
         (weight, *end)
@@ -67,7 +72,7 @@ def _clique_costs(graph: FactorGraph, cliques: list[Factor], labels: Array) -> F
     padded = apart(lambda: grid.pad(labels, [0] * labels.ndim, graph.reach))
     total = jnp.zeros(graph.shape, jnp.float32)
     for factor in cliques:
-        costs = apart(lambda factor: lesser(factor.costs(padded), FORBIDDEN), factor)
+        costs = apart(lambda factor: _bounded(factor.costs(padded)), factor)
         total = fold(functools.partial(_add_from, costs), factor.sites, total)
     return total
 
@@ -81,11 +86,11 @@ def expected_costs(graph: FactorGraph, probabilities: Float[Array, "K *grid"]) -
 
     def add(costs: Array, end: tuple[Offset, Array, Table]) -> Array:
         offset, weight, table = end
-        theirs, weight = grid.shift(probabilities, (0, *offset)), lesser(weight, FORBIDDEN)
-        values = lesser(table.values, FORBIDDEN)
+        theirs, weight = grid.shift(probabilities, (0, *offset)), _bounded(weight)
+        values = _bounded(table.values)
         if table.band == 0:
-            return costs + for_each_label(lesser(weight * values[0, -1], FORBIDDEN), len(costs)) * (1 - theirs)
+            return costs + for_each_label(_bounded(weight * values[0, -1]), len(costs)) * (1 - theirs)
         mean = jnp.tensordot(values, theirs, 1, precision="highest")
-        return costs + lesser(for_each_label(weight, len(costs)) * mean, FORBIDDEN)
+        return costs + _bounded(for_each_label(weight, len(costs)) * mean)
 
     return fold(add, [end for edges in graph.edges for end in edges.ends()], graph.unary)

@@ -32,7 +32,7 @@ class State(NamedTuple):
     """The part of each side's beliefs that goes into a message."""
     labels: Int[Array, "*grid"]
     bound: Float[Array, ""]
-    gaps: Float[Array, "3"]
+    gaps: Float[Array, " steps"]
     """The last steps' energies, less their bounds."""
 
 
@@ -73,7 +73,8 @@ class TreeReweighted(Solver):
             (lattice.unary[LEFT] / chains, lattice.unary[RIGHT] / chains),
             labels=jnp.zeros(graph.shape, label_dtype(graph.num_labels)),
             bound=-unknown if self.bound else jnp.float32(0),
-            gaps=jnp.full(3, unknown),
+            # With two labels a step is short, and a whole region can wait through several before it flips.
+            gaps=jnp.full(4 if graph.num_labels == 2 else 3, unknown),
         )
 
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
@@ -97,14 +98,14 @@ class TreeReweighted(Solver):
 
         gaps = jnp.append(state.gaps[1:], energy - bound)
         slack = self.tolerance * jnp.abs(energy) * jnp.maximum(1, sweeps / self.patience) ** 2
-        stalled = (sweeps > _EARLY) & (gaps[0] - gaps[2] <= slack) & (proposed - energy <= 3 * slack)
+        stalled = (sweeps > _EARLY) & (jnp.ptp(gaps) <= slack) & (proposed - energy <= 3 * slack)
         if self.bound:
-            finished = gaps[2] <= slack / 10
+            finished = gaps[-1] <= slack / 10
         else:
             # Early on, what is left to gain is a small part of the last step's gain.
             # The 3 keeps a small grid going, where it proves little that no label has moved.
             moved = (jnp.count_nonzero(proposal != state.labels) + 3) * lattice.unit
-            finished = (sweeps / _EARLY) ** 2 * jnp.maximum(jnp.abs(gaps[1] - gaps[2]), moved / 10) <= slack
+            finished = (sweeps / _EARLY) ** 2 * jnp.maximum(jnp.abs(gaps[-2] - gaps[-1]), moved / 10) <= slack
         return Step(State(lattice, messages, shares, labels, bound, gaps), labels, energy, finished | stalled)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:

@@ -48,3 +48,13 @@ def test_a_bad_pair_is_named_and_leaves_no_report(mrfjax, save):
     assert "in 1 file" in result.stdout and not Path("scores.csv").exists()
     mrfjax("evaluate guess true/a.png", fails="two files or two folders")
     mrfjax("evaluate guess true --csv true/a.png", fails="overwrite the input")
+
+
+def test_a_file_scores_the_same_after_one_of_another_size(mrfjax, save):
+    random = np.random.default_rng(0)
+    for name, shape in {"a": (9, 12), "b": (7, 10)}.items():
+        for folder in ("guess", "true"):
+            save(f"{folder}/{name}.png", random.integers(3, size=shape))
+    mrfjax("evaluate guess true --csv both.csv")
+    mrfjax("evaluate guess/b.png true/b.png --csv one.csv")
+    assert Path("both.csv").read_text().splitlines()[-3:] == Path("one.csv").read_text().splitlines()[1:]

@@ -88,3 +88,8 @@ def potts(weight, _):
 def test_bad_input_is_named(changes, words):
     with pytest.raises(ValueError, match=words):
         mj.learn(**{"model": potts, "parameters": 1.0, "images": None, "labels": np.zeros((2, 4, 4), int)} | changes)
+
+
+@pytest.mark.parametrize("loss", [mj.pseudo_likelihood_loss, mj.mean_field_loss])
+def test_a_nan_weight_gives_a_nan_loss(loss):
+    assert np.isnan(loss(mj.MRF(np.zeros((3, 3, 2)), mj.Potts(np.nan)), np.eye(3, dtype=int)))

@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 
 from mrfjax import devices, icpc
 from tests.icpc import plain
-from tests.programs import compiled, largest_exchange
+from tests.programs import compiled, largest_exchange, rounded_products
 
 KEY = jax.random.key(0)
 MESH = Mesh(jax.devices(), ("devices",))
@@ -50,4 +50,4 @@ def test_it_lowers_for_accelerators_without_the_host_float64_or_rounded_products
     run = jax.jit(lambda model, image: icpc.predict(model, image, key=KEY).labels)
     text = jax.export.export(run, platforms=["cuda", "tpu"])(model, IMAGES[0]).mlir_module()
     assert "callback" not in text and "f64" not in text
-    assert all("HIGHEST" in line for line in text.splitlines() if "stablehlo.dot_general" in line)
+    assert not rounded_products(text)

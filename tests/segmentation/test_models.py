@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage
 
 import mrfjax as mj
+from tests.programs import rounded_products
 from tests.segmentation.scenes import GAIN, IMAGE, NOISE, TRUTH, error
 
 CLEAN = 20.0 + 50 * TRUTH
@@ -108,3 +109,9 @@ def test_the_estimation_is_pure_and_runs_on_a_stack():
     assert (np.mean(fits.labels + 1 != TRUTH, (1, 2), where=masks) < 0.025).all()
     np.testing.assert_allclose(fits.means[0, :, 0], mj.segment(IMAGE).means, atol=0.1)
     assert not fits.probabilities[~masks].any()
+
+
+def test_the_estimation_lowers_for_accelerators_without_the_host_float64_or_rounded_products():
+    run = jax.jit(lambda image: mj.estimate(image, 3).labels)
+    text = jax.export.export(run, platforms=["cuda", "tpu"])(IMAGE).mlir_module()
+    assert "callback" not in text and "f64" not in text and not rounded_products(text)

@@ -13,6 +13,7 @@ import mrfjax as mj
 from mrfjax.solvers import SOLVERS
 from mrfjax.solvers.base import Scope
 from tests import plain
+from tests.programs import rounded_products
 
 KEY = jax.random.key(0)
 SHAPE = (7, 6)
@@ -159,6 +160,11 @@ def test_max_steps_is_checked(name):
 @every_solver
 def test_it_lowers_for_accelerators_without_the_host_or_float64(solver):
     unary, mask = problem(0)
-    run = jax.jit(lambda unary, mask, key: solved(solver, unary, mask, key=key).labels)
+    prior = mj.Pairwise([[0, 1, 2], [1.5, 0, 1], [2, 1, 0]])
+    run = jax.jit(
+        lambda unary, mask, key: mj.solve(mj.MRF(unary, mj.Potts(1), prior, mask=mask), solver, key=key).labels
+    )
     text = jax.export.export(run, platforms=["cuda", "tpu"])(unary, mask, KEY).mlir_module()
     assert "callback" not in text and "f64" not in text
+    # CE multiplies only zeros and ones, which no precision rounds.
+    assert isinstance(solver, mj.CrossEntropy) or not rounded_products(text)

@@ -4,6 +4,7 @@ import pytest
 
 import mrfjax as mj
 from tests import plain
+from tests.programs import compiled
 
 UNARY = plain.noisy_blobs((16, 16), 3, 0.8, seed=0)[1]
 MRF = mj.MRF(UNARY, mj.Potts(1))
@@ -64,3 +65,15 @@ def test_members_of_nested_batches_stop_on_their_own():
         single = run(scales[place[0]], weights[place[1]])
         assert batch.num_steps[place] == single.num_steps
         np.testing.assert_allclose(batch.probabilities[place], single.probabilities, atol=1e-4)
+
+
+def test_a_lone_cpu_takes_a_batch_of_large_grids_in_turn(monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda: 1)
+    unaries = np.random.default_rng(0).random((8, 128, 128, 4), np.float32)
+
+    def solved(unary):
+        return mj.solve(mj.MRF(unary, mj.Potts(0.2)), mj.ICM()).labels
+
+    program, labels = compiled(jax.vmap(solved), unaries)
+    np.testing.assert_array_equal(labels, list(map(solved, unaries)))
+    assert program.memory_analysis().temp_size_in_bytes < unaries.nbytes
