@@ -1,7 +1,7 @@
 """The types of all settings.
 
-Those of a solver, data set or study are read from its signature, so they cannot drift from the code. A config
-file takes them with `defaults: [/typed/NAME@_here_]`.
+Those of a solver, classifier, data set or study are read from its signature, so they cannot drift from the code.
+A config file takes them with `defaults: [/typed/NAME@_here_]`.
 """
 
 import dataclasses
@@ -15,6 +15,7 @@ from omegaconf import MISSING
 
 from mrfjax.experiments.data import brains, folders, generated
 from mrfjax.experiments.studies import ablation, comparison, icpc
+from mrfjax.icpc.classifiers import by_name
 from mrfjax.solvers import SOLVERS
 
 _FUNCTIONS = (
@@ -23,8 +24,9 @@ _FUNCTIONS = (
     *(folders.angiograms, folders.labelled, folders.montgomery_download),
     *(comparison.compare, ablation.ablate, icpc.classify),
 )
-# A solver holds its traced numbers as arrays.
-_AS_WRITTEN: dict[Any, Any] = {ArrayLike: float, ArrayLike | None: float | None}
+# The types that Hydra checks; a part checks any other itself. A solver holds its traced numbers as arrays.
+_AS_WRITTEN: dict[Any, Any] = {kind: kind for kind in (bool, int, float, str, int | None)}
+_AS_WRITTEN |= {ArrayLike: float, ArrayLike | None: float | None}
 
 
 @dataclasses.dataclass
@@ -48,9 +50,12 @@ def register() -> None:
     """Make the types known to Hydra."""
     store = ConfigStore.instance()
     store.store("schema", Config)
-    for name, solver in SOLVERS.items():
-        fields = [(f.name, _AS_WRITTEN.get(f.type, f.type), f.default) for f in dataclasses.fields(solver)]
-        store.store(name, _node(solver, fields), group="typed")
+    for name, part in (SOLVERS | by_name()).items():
+        fields = [
+            (f.name, _AS_WRITTEN.get(f.type, Any), MISSING if f.default is dataclasses.MISSING else f.default)
+            for f in dataclasses.fields(part)
+        ]
+        store.store(name, _node(part, fields), group="typed")
     for function in _FUNCTIONS:
         parameters = inspect.signature(function).parameters.values()
         fields = [(p.name, p.annotation, MISSING) for p in parameters if p.kind == p.KEYWORD_ONLY]

@@ -5,9 +5,11 @@ from . import phantoms as phantoms
 from .energies.cliques import Cliques as Cliques
 from .energies.cliques import Frame as Frame
 from .energies.cliques import MultiLevelLogistic as MultiLevelLogistic
+from .energies.graph import Factor as Factor
 from .energies.likelihood import gaussian_unary as gaussian_unary
 from .energies.mrf import MRF as MRF
 from .energies.mrf import BlackBox as BlackBox
+from .energies.mrf import Prior as Prior
 from .energies.pairwise import Pairwise as Pairwise
 from .energies.pairwise import Potts as Potts
 from .energies.pairwise import TruncatedLinear as TruncatedLinear
@@ -25,6 +27,9 @@ from .segmentation import Segmentation as Segmentation
 from .segmentation import segment as segment
 from .solvers.annealing import SimulatedAnnealing as SimulatedAnnealing
 from .solvers.annealing import sample as sample
+from .solvers.base import Scope as Scope
+from .solvers.base import Solver as Solver
+from .solvers.base import Step as Step
 from .solvers.belief_propagation import BeliefPropagation as BeliefPropagation
 from .solvers.cross_entropy import CrossEntropy as CrossEntropy
 from .solvers.driver import Solution as Solution

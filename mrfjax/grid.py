@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -54,6 +55,13 @@ def pad(array: Array, before: Iterable[int], after: Iterable[int]) -> Array:
     """`array` with zeros added on each grid axis."""
     widths = list(zip(before, after, strict=True))
     return jnp.pad(array, widths + [(0, 0)] * (array.ndim - len(widths)))
+
+
+def pad_to(array: Any, shape: Shape, fill: float) -> Any:
+    """`array` with its last axes lengthened to `shape`. A NumPy array stays on the host."""
+    extras = [0] * (array.ndim - len(shape)) + np.subtract(shape, array.shape[-len(shape) :]).tolist()
+    library = np if isinstance(array, np.ndarray) else jnp
+    return library.pad(array, [(0, extra) for extra in extras], constant_values=fill) if any(extras) else array
 
 
 def neighbourhood(neighbours: int | Sequence[Offset] | None, ndim: int) -> tuple[Offset, ...]:

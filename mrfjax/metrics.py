@@ -1,6 +1,7 @@
 """How well one labelling agrees with another. All of these work under `jit` and `vmap`."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -38,13 +39,13 @@ def error_rate(predicted: ArrayLike, true: ArrayLike, mask: ArrayLike | None = N
 
 def dice(predicted: ArrayLike, true: ArrayLike, num_labels: int) -> Float[Array, " K"]:
     """2 |P ∩ T| / (|P| + |T|) for each label in 0..K-1; NaN for a label that neither has."""
-    shared, total = _overlaps(predicted, true, num_labels)
+    shared, total = _overlaps(predicted, true, operator.index(num_labels))
     return 2 * shared / total
 
 
 def jaccard(predicted: ArrayLike, true: ArrayLike, num_labels: int) -> Float[Array, " K"]:
     """Intersection over union for each label in 0..K-1; NaN for a label that neither has."""
-    shared, total = _overlaps(predicted, true, num_labels)
+    shared, total = _overlaps(predicted, true, operator.index(num_labels))
     return shared / (total - shared)
 
 

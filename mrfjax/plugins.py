@@ -1,8 +1,9 @@
 """Finding the kinds of a part in a folder, so that a new one needs only its own file."""
 
 import importlib
+import inspect
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -14,9 +15,14 @@ def subclasses(base: type) -> Iterator[type[Any]]:
         yield from subclasses(kind)
 
 
-def defined_in(package: str, base: type) -> list[type[Any]]:
-    """The subclasses in all the files of a package, in the order of the files' names."""
-    names = [f"{package}.{module.name}" for module in pkgutil.iter_modules(importlib.import_module(package).__path__)]
-    for name in names:
-        importlib.import_module(name)
-    return sorted((kind for kind in subclasses(base) if kind.__module__ in names), key=lambda kind: kind.__module__)
+def find(package: str, base: type, name_of: Callable[[Any], str | None]) -> dict[str, type[Any]]:
+    """The subclasses in all the files of a package, in the order of their names. Those with no name are left out."""
+    files = [f"{package}.{module.name}" for module in pkgutil.iter_modules(importlib.import_module(package).__path__)]
+    for file in files:
+        importlib.import_module(file)
+    found: dict[str, type] = {}
+    for kind in subclasses(base):
+        name = name_of(kind) if kind.__module__ in files and not inspect.isabstract(kind) else None
+        if name and found.setdefault(name, kind) is not kind:
+            raise TypeError(f"{found[name].__name__} and {kind.__name__} in {package} are both named {name!r}")
+    return dict(sorted(found.items()))

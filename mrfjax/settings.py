@@ -1,6 +1,7 @@
 """Checks of the numbers that users set. A message names the setting, what it must be and what it is."""
 
 import math
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -22,3 +23,9 @@ def require_range(name: str, value: ArrayLike, interval: str) -> None:
         below = given < high if interval[-1] == ")" else given <= high
         if not np.all(above & below):
             raise ValueError(f"{name} must lie in {interval}, but got {given}")
+
+
+def as_spacing(spacing: Sequence[float], ndim: int) -> tuple[float, ...]:
+    if np.shape(spacing) != (ndim,) or not all(0 < step < math.inf for step in spacing):
+        raise ValueError(f"the spacing must be {ndim} positive numbers, one for each axis, but got {spacing}")
+    return tuple(map(float, spacing))

@@ -6,7 +6,7 @@ from pathlib import Path
 import mrfjax
 
 PURE = [
-    "grid fusion lockstep loop worklist devices settings plugins",
+    "grid fusion lockstep loop worklist devices settings plugins hashing",
     "slabs regions",
     "energies",
     "solvers",

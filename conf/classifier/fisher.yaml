@@ -1,1 +1,2 @@
-_target_: mrfjax.icpc.Fisher
+defaults:
+  - /typed/fisher@_here_

@@ -1,2 +1,5 @@
-_target_: mrfjax.icpc.NearestNeighbours
+defaults:
+  - /typed/knn@_here_
+  - _self_
+
 k: 5

@@ -1,4 +1,2 @@
-_target_: mrfjax.icpc.MLP
-hidden: [128, 64]
-max_steps: 6000
-learning_rate: 0.004
+defaults:
+  - /typed/mlp@_here_

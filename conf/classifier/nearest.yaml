@@ -1,2 +1,2 @@
-_target_: mrfjax.icpc.NearestNeighbours
-k: 1
+defaults:
+  - /typed/knn@_here_

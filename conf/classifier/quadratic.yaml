@@ -1,2 +1,2 @@
-_target_: mrfjax.icpc.Quadratic
-shrinkage: 0.1
+defaults:
+  - /typed/quadratic@_here_

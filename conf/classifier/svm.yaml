@@ -1,4 +1,2 @@
-_target_: mrfjax.icpc.SVM
-cost: 10.0
-width: 1.5
-landmarks: 400
+defaults:
+  - /typed/svm@_here_

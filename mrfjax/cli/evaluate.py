@@ -61,16 +61,16 @@ def _score(predicted_path: Path, true_path: Path, canvases: Canvases) -> _Scores
     guess = batch.on_grid(batch.read_labels(predicted_path), predicted_path, truth, true_path)
 
     from mrfjax import metrics
+    from mrfjax.grid import pad_to
 
     labels = np.union1d(np.unique(guess.values), np.unique(truth.values)).astype(np.int64)
-    padding = [(0, extra) for extra in np.subtract(canvases.around(truth.shape), truth.shape)]
+    canvas = canvases.around(truth.shape)
     predicted, true = (
-        np.pad(np.searchsorted(labels, image.values).astype(np.int32), padding, constant_values=-1)
-        for image in (guess, truth)
+        pad_to(np.searchsorted(labels, image.values).astype(np.int32), canvas, -1) for image in (guess, truth)
     )
     dice, jaccard = (score(predicted, true, len(labels)).tolist() for score in (metrics.dice, metrics.jaccard))
     distances = [metrics.surface_distances(predicted == k, true == k, truth.spacing) for k in range(len(labels))]
-    foreground = np.pad(truth.values != 0, padding)
+    foreground = pad_to(truth.values != 0, canvas, False)
     return _Scores(
         name=predicted_path.name,
         num_voxels=truth.values.size,

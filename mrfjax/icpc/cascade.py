@@ -57,7 +57,8 @@ class Estimate(NamedTuple):
         if scene.mesh is not None:
             # The two grids are cut at different places, which drift apart from one device to the next.
             drift = scene.mesh.size * abs(target.length / ratios[0] - source.length)
-            source = source._replace(halo=math.ceil(drift + 1))
+            # The image's last pixel is centred inside it, and so reaches half its width further back.
+            source = source._replace(halo=math.ceil(drift + 1 + 0.5 / ratios[0]))
         extents = np.array([zoomed(scene.extent, self.zooms), zoomed(scene.extent, zooms)], np.int32)
         return _resample(source, target, self.probabilities, extents, ratios)
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
+from mrfjax.grid import pad_to
 from mrfjax.icpc.cascade import Scene
 from mrfjax.icpc.context import OUTSIDE, WideContext
 from mrfjax.icpc.examples import Examples, Summary, variation
@@ -55,14 +56,13 @@ class Course:
         spacing = self._model.spacing if isinstance(recipe.context, WideContext) else self._spacings[index]
         # Images of similar sizes are padded to one shape, and so share their compiled programs.
         canvas = self._largest // 2 ** np.log2(self._largest / shape).astype(int)
-        padding = [(0, extra) for extra in canvas - shape]
         for _ in range(self.copies):
             copy, known = grey, classes
             if recipe.augmentation is not None:
                 copy, known = recipe.augmentation(grey, classes, spacing, self._variation, random)
             yield Lesson(
-                Scene(jax.device_put(np.pad(copy, [(0, 0), *padding], constant_values=np.nan)), spacing, shape),
-                np.pad(known, padding, constant_values=OUTSIDE),
+                Scene(jax.device_put(pad_to(copy, canvas, np.nan)), spacing, shape),
+                pad_to(known, canvas, OUTSIDE),
                 self._labelled[index] / self.num_labelled,
             )
 

@@ -10,7 +10,8 @@ from jaxtyping import ArrayLike
 
 from mrfjax.grid import Shape
 from mrfjax.icpc.components import strays
-from mrfjax.icpc.model import Spacing, as_array, as_spacing, channels_first
+from mrfjax.icpc.model import Spacing, as_array, channels_first
+from mrfjax.settings import as_spacing
 
 MAX_CLASSES = 1024
 

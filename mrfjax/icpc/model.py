@@ -1,7 +1,6 @@
 """A trained model, and how it takes in an image."""
 
 import math
-from collections.abc import Sequence
 
 import equinox as eqx
 import jax
@@ -14,6 +13,7 @@ from mrfjax.icpc.context import WideContext
 from mrfjax.icpc.parts import Fitted, Part, floats, single
 from mrfjax.icpc.recipe import Recipe
 from mrfjax.icpc.reductions import Projection
+from mrfjax.settings import as_spacing
 
 Spacing = tuple[float, ...]
 
@@ -114,10 +114,3 @@ def channels_first(image: ArrayLike, channel_axis: int | None, name: str) -> Arr
         raise ValueError(f"{name} has shape {array.shape}; expected a grid and channels on axis {channel_axis}")
     axis = channel_axis % array.ndim
     return array.transpose(axis, *(other for other in range(array.ndim) if other != axis))
-
-
-def as_spacing(spacing: Sequence[float], ndim: int) -> Spacing:
-    """One positive number for each axis, or a ValueError."""
-    if np.shape(spacing) != (ndim,) or not all(0 < step < math.inf for step in spacing):
-        raise ValueError(f"the spacing is {spacing}; expected {ndim} positive numbers, one for each axis")
-    return floats(spacing)

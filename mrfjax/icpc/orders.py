@@ -10,8 +10,8 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from mrfjax import grid
 from mrfjax.grid import Shape
+from mrfjax.hashing import mix
 from mrfjax.icpc.context import LabelContext
-from mrfjax.solvers.sampling import mix
 
 
 class Schedule(NamedTuple):
@@ -27,7 +27,7 @@ class Schedule(NamedTuple):
         """For an image of `shape` that is padded to `canvas`."""
         if order is not None and not isinstance(order, str):
             times = _listed_times(order, math.prod(shape)).reshape(-1, *shape)
-            return cls(None, grid.pad(times, [0] * times.ndim, [0, *np.subtract(canvas, shape)]))
+            return cls(None, grid.pad_to(times, canvas, 0))
         name = LabelContext(context.radius, order or context.order).order
         if name == "raster":
             return cls(None, np.zeros((1, *canvas), np.int32))

@@ -16,10 +16,10 @@ from mrfjax.icpc import cycles
 from mrfjax.icpc.cascade import Scene, estimates
 from mrfjax.icpc.context import LabelContext
 from mrfjax.icpc.filters import Maps
-from mrfjax.icpc.model import Model, as_spacing, channels_first
+from mrfjax.icpc.model import Model, channels_first
 from mrfjax.icpc.orders import Schedule
 from mrfjax.loop import Progress, Status
-from mrfjax.settings import require_count
+from mrfjax.settings import as_spacing, require_count
 
 
 class Prediction(eqx.Module):
@@ -63,8 +63,8 @@ def predict(
         max_steps: the most cycles or rounds to run.
         block_size: the longest side of the blocks in which a large image is filtered. It affects only memory
             and time. By default a block has about 8 million pixels.
-        canvas: a shape to pad the image to. Images on one canvas share their compiled programs, whatever their
-            own shapes. It changes no result, except that a `Function` sees the padding.
+        canvas: a shape to pad the image to. Without a mesh, images on one canvas share their compiled
+            programs. It changes no result, except that a `Function` sees the padding.
         mesh: devices that each take a slab of the first axis, and all hold the model. The result is that of one device.
         progress: called with the cycles done, the most there can be, and the pixels that the last one
             relabelled. For wide context, it is called with the stages done, their number, and 0.
@@ -87,20 +87,17 @@ def predict(
         raise ValueError("an order was given, but wide context relabels all pixels at once; expected none")
     schedule = Schedule.of(context, shape, canvas, key, order) if isinstance(context, LabelContext) else None
 
-    mesh, grey = devices.in_a_row(mesh), model.grey(channels)
-    if canvas != shape:
-        padding = [(0, 0), *((0, extra) for extra in np.subtract(canvas, shape))]
-        grey = (np.pad if isinstance(grey, np.ndarray) else jnp.pad)(grey, padding, constant_values=np.nan)
+    mesh = devices.in_a_row(mesh)
+    grey = devices.handed_out(grid.pad_to(model.grey(channels), canvas, np.nan), mesh, 1)
     # Between programs, a grid that does not divide evenly would be gathered.
     run = _run if mesh is None or progress is not None else _run_whole
-    layout = Scene(None, spacing, shape, block_size, mesh)  # type: ignore[arg-type]
-    return run(model, devices.handed_out(grey, mesh, 1), schedule, layout, max_steps, progress)
+    return run(model, grey, schedule, (spacing, shape, block_size, mesh), max_steps, progress)
 
 
 def _run(
-    model: Model, grey: Maps, schedule: Schedule | None, layout: Scene, max_steps: int, progress: Progress | None
+    model: Model, grey: Maps, schedule: Schedule | None, layout: tuple, max_steps: int, progress: Progress | None
 ) -> Prediction:
-    scene, context = layout._replace(grey=grey), model.recipe.context
+    scene, context = Scene(grey, *layout), model.recipe.context
     if isinstance(context, LabelContext) and schedule is not None:
         initial = next(estimates(model, scene, 1)).probabilities
         final, status, steps = cycles.iterate(model, context, scene, initial, schedule, max_steps, progress)
@@ -109,7 +106,8 @@ def _run(
     *maps, missing = _finish(model.label_values, grey, initial, final)
     if padding := math.prod(grey.shape[1:]) - math.prod(scene.extent):
         maps, missing = [grid.box(one, [0] * model.ndim, scene.extent) for one in maps], missing - padding
-    return Prediction(*maps, status, steps, missing)  # type: ignore[call-arg]
+    labels, initial_labels, probabilities = maps
+    return Prediction(labels, initial_labels, probabilities, status, steps, missing)
 
 
 _run_whole = jax.jit(_run, static_argnames=("layout", "max_steps", "progress"))

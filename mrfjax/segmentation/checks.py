@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfjax.settings import require_count, require_range
+
 MAX_CLASSES = 255
 MAX_CHANNELS = 16
 MAX_BIAS_DEGREE = 8
@@ -23,8 +25,7 @@ def check_settings(
     bias_degree: int | None,
 ) -> None:
     """Raise a `ValueError` for a setting of `segment` that no image could use."""
-    if not isinstance(num_classes, int | np.integer) or not 1 <= num_classes <= MAX_CLASSES:
-        raise ValueError(f"the number of classes must be from 1 to {MAX_CLASSES}, not {num_classes!r}")
+    require_count("the number of classes", num_classes, 1, MAX_CLASSES)
     if means is not None:
         rows = np.asarray(means, np.float64)
         if rows.shape[:1] != (num_classes,) or len(np.unique(rows, axis=0)) < num_classes:
@@ -35,10 +36,10 @@ def check_settings(
         spreads = np.asarray(sigma, np.float64)
         if spreads.shape not in ((), (num_classes,)) or not np.all((spreads > 0) & (spreads < math.inf)):
             raise ValueError(f"sigma must be one or {num_classes} positive, finite numbers, not {spreads.tolist()}")
-    if weight is not None and not 0 <= weight < math.inf:
-        raise ValueError(f"the weight must be finite and at least 0, not {weight}")
-    if bias_degree is not None and bias_degree not in range(MAX_BIAS_DEGREE + 1):
-        raise ValueError(f"the bias field's degree must be from 0 to {MAX_BIAS_DEGREE}, not {bias_degree}")
+    if weight is not None:
+        require_range("the weight", weight, "[0, inf)")
+    if bias_degree is not None:
+        require_count("the bias field's degree", bias_degree, 0, MAX_BIAS_DEGREE)
 
 
 def check_covariances(covariances: np.ndarray) -> None:
@@ -57,13 +58,6 @@ def channels_last(image: ArrayLike, channel_axis: int | None) -> np.ndarray:
     if array.shape[-1] > MAX_CHANNELS:
         raise ValueError(f"the image has {array.shape[-1]} channels, over the limit of {MAX_CHANNELS}")
     return array
-
-
-def checked_spacing(spacing: Sequence[float] | None, ndim: int) -> np.ndarray:
-    steps = np.ones(ndim) if spacing is None else np.asarray(spacing, np.float64)
-    if steps.shape != (ndim,) or not np.all((steps > 0) & (steps < math.inf)):
-        raise ValueError(f"the spacing must be {ndim} positive numbers, one per axis, not {spacing}")
-    return steps
 
 
 def on_grid(name: str, array: ArrayLike, shape: tuple[int, ...], *further: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from mrfjax.segmentation.checks import count_distinct, on_grid
 
 # The share of the image's edges that a surround must hold. Noise clipped at zero reaches about a half.
 _SURROUND_SHARE = 0.75
-_LEAST_SIDE, _PICTURE_SIDE = 64, 1024
+_LEAST_SIDE, _MOST_PADDING = 64, 1 << 18
 # An axis this short limits the degree of the bias field, so it is not padded.
 _FEW = 4
 
@@ -47,8 +48,8 @@ class Window:
     @property
     def padded(self) -> tuple[int, ...]:
         side = max(_LEAST_SIDE, 1 << (max(self.tight) - 1).bit_length())
-        # A picture takes seconds to compile and a fraction of one to segment, however much it is padded.
-        picture = len(self.tight) == 2 and min(self.tight) > _FEW and side <= _PICTURE_SIDE
+        # A picture takes seconds to compile, and far less to segment.
+        picture = len(self.tight) == 2 and min(self.tight) > _FEW and side**2 - math.prod(self.tight) <= _MOST_PADDING
         return (side, side) if picture else tuple(map(_round_up, self.tight))
 
     @property

@@ -1,5 +1,6 @@
 """`segment`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from mrfjax.segmentation import checks
 from mrfjax.segmentation.foreground import Foreground
 from mrfjax.segmentation.result import Segmentation
 from mrfjax.segmentation.units import Units
+from mrfjax.settings import as_spacing
 from mrfjax.solvers.base import Solver
 from mrfjax.solvers.driver import solve
 
@@ -73,7 +75,7 @@ def segment(
     checks.check_settings(num_classes, means, sigma, weight, bias_degree)
     image = checks.channels_last(image, channel_axis)
     shape = image.shape[:-1]
-    steps = checks.checked_spacing(spacing, len(shape))
+    steps = np.ones(len(shape)) if spacing is None else np.array(as_spacing(spacing, len(shape)))
     foreground = Foreground.find(image, mask, num_classes)
     window, inside = foreground.window, foreground.mask
     checks.check_size(window.tight, num_classes, image.shape[-1])
@@ -105,7 +107,7 @@ def segment(
         weight=weight,
         bias_degree=bias_degree,
         partial_volume=partial_volume,
-        progress=progress if inside.size * num_classes > _QUICK_COSTS else None,
+        progress=progress if math.prod(window.padded) * num_classes > _QUICK_COSTS else None,
         **options,
     )
 

@@ -1,7 +1,7 @@
 """`solve`, and a file for each solver."""
 
-from mrfjax.plugins import defined_in
+from mrfjax.plugins import find
 from mrfjax.solvers.base import Solver
 
-SOLVERS: dict[str, type] = {kind.name: kind for kind in defined_in(__name__, Solver)}
+SOLVERS = find(__name__, Solver, lambda kind: vars(kind).get("name"))
 """Every solver in this folder, under the name that the command line and Hydra know it by."""

@@ -43,7 +43,7 @@ class Solver(eqx.Module):
 
     max_steps: eqx.AbstractVar[int]
     name: ClassVar[str]
-    """For `--solver` and Hydra. Only a solver in this folder needs one."""
+    """For `--solver` and Hydra. A solver in this folder is found by it."""
     scope: ClassVar[Scope]
     stochastic: ClassVar[bool] = False
     splits_grid: ClassVar[bool] = True

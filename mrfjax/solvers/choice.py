@@ -1,6 +1,6 @@
 """Which solvers suit an energy."""
 
-from mrfjax.plugins import defined_in
+from mrfjax.plugins import find
 from mrfjax.solvers.base import Scope, Solver
 from mrfjax.solvers.cross_entropy import CrossEntropy
 from mrfjax.solvers.tiled import TiledCrossEntropy
@@ -21,5 +21,5 @@ def require_scope(solver: Solver, scope: Scope) -> None:
     """Raise if the solver would have to ignore a term."""
     if scope > solver.scope:
         what = "a BlackBox" if scope == Scope.ANY else "cliques other than pairs"
-        able = ", ".join(sorted(kind.__name__ for kind in defined_in(__package__, Solver) if kind.scope >= scope))
+        able = ", ".join(find(__package__, Solver, lambda kind: kind.__name__ if kind.scope >= scope else None))
         raise ValueError(f"{type(solver).__name__} cannot handle {what}; these solvers can: {able}")

@@ -125,7 +125,8 @@ class Population(NamedTuple):
         limits = grid.pad(sampling.thresholds(probabilities), [0] * probabilities.ndim, (0, *problem.reach))
         count = devices.count(problem.mesh)
         chunk = count * worklist.lanes(_DRAWS_PER_CHUNK, math.prod(problem.shape), -(-capacity // count))
-        site_tags, sample_tags = sampling.tags(key, limits.shape[1:], (capacity,))
+        site_key, sample_key = jax.random.split(key)
+        (site_tags,), (sample_tags,) = sampling.tags(site_key, limits.shape[1:]), sampling.tags(sample_key, (capacity,))
         sample_tags = jnp.pad(sample_tags, [(0, 0), (0, -capacity % chunk)])
         return Population(
             limits, site_tags, sample_tags, devices.split(jnp.arange(chunk, dtype=jnp.int32), problem.mesh)

@@ -8,7 +8,6 @@ import itertools
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
 
 from mrfjax import grid
 from mrfjax.energies.conditional import FORBIDDEN
@@ -16,8 +15,7 @@ from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import pick
 from mrfjax.grid import Offset
 from mrfjax.regions import region_totals
-
-Labels = Int[Array, "*grid"]
+from mrfjax.solvers.icm import Labels
 
 
 def crossover(graph: FactorGraph, old: Labels, new: Labels) -> Labels:

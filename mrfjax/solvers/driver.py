@@ -115,7 +115,7 @@ def solve(
     pauses = progress is not None or (samples and mesh is None and is_concrete((energy, solver, key)))
     run = functools.partial(_run, progress=progress) if pauses else _run_compiled
     if not pauses and mesh is None and not is_concrete((energy, solver, key)) and _fills_the_cache(energy):
-        run = sequential_vmap(run)
+        run = _run_in_turn
     solution, objections = run(energy, solver, key, mesh)
     raise_if_any(objections)
     return solution
@@ -148,6 +148,7 @@ def _run(
 
 
 _run_compiled = jax.jit(_run, static_argnames="mesh")
+_run_in_turn = jax.jit(sequential_vmap(_run_compiled))
 
 
 @functools.partial(jax.jit, static_argnames="mesh")

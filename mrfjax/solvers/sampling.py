@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from mrfjax.energies.labelwise import UNROLLED_LABELS, label_dtype
 from mrfjax.fusion import apart
 from mrfjax.grid import Shape
+from mrfjax.hashing import mix
 
 RESOLUTION = 2**30
 """Uniform draws are integers below this."""
@@ -34,11 +35,6 @@ def uniforms(sites: UInt32[Array, "2 *grid"], samples: UInt32[Array, "2 S"]) -> 
     sites = sites[..., None]
     word = (sites[0] ^ samples[0]) * np.uint32(0x7FEB352D)
     return (mix((word ^ (word >> 16)) + (sites[1] ^ samples[1])) >> 2).astype(jnp.int32)
-
-
-def mix(word: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
-    word *= np.uint32(0x846CA68B)
-    return (word ^ (word >> 15)) * np.uint32(0x9E3779B1)
 
 
 def thresholds(probabilities: Float[Array, "K *grid"]) -> Int[Array, "K-1 *grid"]:

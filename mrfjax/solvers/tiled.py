@@ -16,6 +16,7 @@ from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import total
 from mrfjax.fusion import apart
 from mrfjax.grid import trailing
+from mrfjax.hashing import mix
 from mrfjax.settings import require_count, require_range
 from mrfjax.slabs import Slabs
 from mrfjax.solvers import sampling
@@ -110,7 +111,7 @@ class TiledCrossEntropy(Solver):
         def improve(flat: Array, tiles: Array, valid: Array) -> Array:
             sites = apart(tiling.sites, corners[:, tiles])
             places = (corners[:, tiles] + origin[:, None]).astype(jnp.uint32)
-            tile_tags = functools.reduce(lambda tags, place: sampling.mix(tags + place[None]), places, seeds)
+            tile_tags = functools.reduce(lambda tags, place: mix(tags + place[None]), places, seeds)
             move = Move.of(graph, tiling, sites, labels, tile_tags[0])
             taken = self.search(move, site_tags, tile_tags)
             targets = jnp.where(taken & trailing(valid, labels.ndim + 1).T, tiling.core(sites), labels.size)

@@ -20,7 +20,7 @@ from mrfjax.energies.graph import Factor, FactorGraph
 from mrfjax.energies.labelwise import total
 from mrfjax.fusion import apart
 from mrfjax.grid import Shape
-from mrfjax.solvers import sampling
+from mrfjax.hashing import mix
 
 
 class Tiling(NamedTuple):
@@ -86,7 +86,7 @@ class Move(eqx.Module):
         """Each tile picks evenly among the labels in its window: the one whose hash with its seed is greatest."""
         old, inside, core = read(labels, sites), read(graph.inside, sites), tiling.core(sites)
         wide, axes = old.astype(jnp.uint32), tuple(range(labels.ndim))
-        hashes = sampling.mix(wide + jnp.expand_dims(seeds, axes)) >> 16 << 16 | wide
+        hashes = mix(wide + jnp.expand_dims(seeds, axes)) >> 16 << 16 | wide
         label = (jnp.where(inside, hashes, 0).max(axes, keepdims=True) & 0xFFFF).astype(old.dtype)
 
         def unary(taken: Array) -> Array:

@@ -16,5 +16,5 @@ def test_mixed_sizes_share_a_few_canvases_that_hold_them():
 
 def test_padding_is_bounded_and_spares_an_axis_of_length_one():
     canvases = Canvases()
-    shapes = [(181, 217, 181), (170, 217, 181), (1, 64, 64), (64, 64)]
+    shapes = [(181, 217, 181), (150, 217, 181), (1, 64, 64), (64, 64)]
     assert list(map(canvases.around, shapes)) == shapes

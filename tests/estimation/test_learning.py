@@ -93,3 +93,8 @@ def test_bad_input_is_named(changes, words):
 @pytest.mark.parametrize("loss", [mj.pseudo_likelihood_loss, mj.mean_field_loss])
 def test_a_nan_weight_gives_a_nan_loss(loss):
     assert np.isnan(loss(mj.MRF(np.zeros((3, 3, 2)), mj.Potts(np.nan)), np.eye(3, dtype=int)))
+
+
+def test_large_costs_keep_their_normaliser():
+    mrf = mj.MRF(np.zeros((3, 2)), mj.Pairwise(np.full((2, 2), 1e8)))
+    np.testing.assert_allclose(mj.mean_field_logits(mrf), np.log(0.5), rtol=1e-6)

@@ -8,7 +8,7 @@ from hydra.utils import instantiate
 
 from mrfjax.conf import schema
 from mrfjax.experiments import job
-from mrfjax.solvers.choice import SOLVERS
+from mrfjax.solvers import SOLVERS
 
 DOCS = Path(__file__).parents[2] / "docs" / "sweeps.md"
 

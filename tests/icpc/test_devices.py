@@ -51,3 +51,10 @@ def test_it_lowers_for_accelerators_without_the_host_float64_or_rounded_products
     text = jax.export.export(run, platforms=["cuda", "tpu"])(model, IMAGES[0]).mlir_module()
     assert "callback" not in text and "f64" not in text
     assert not rounded_products(text)
+
+
+def test_a_canvas_and_a_mesh_together_change_no_result():
+    recipe = WIDE.replace(context=icpc.WideContext([0], strides=[8, 1]), classifier=icpc.Fisher())
+    model, image = icpc.fit(IMAGES, LABELS, recipe, key=KEY), plain.scenes(1, (33, 32), seed=2)[0][0]
+    found = icpc.predict(model, image, canvas=(64, 32), mesh=MESH)
+    np.testing.assert_allclose(found.probabilities, icpc.predict(model, image).probabilities, atol=1e-3)

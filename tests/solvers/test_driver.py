@@ -67,7 +67,7 @@ def test_members_of_nested_batches_stop_on_their_own():
         np.testing.assert_allclose(batch.probabilities[place], single.probabilities, atol=1e-4)
 
 
-def test_a_lone_cpu_takes_a_batch_of_large_grids_in_turn(monkeypatch):
+def test_a_lone_cpu_takes_a_batch_of_large_grids_in_turn(monkeypatch, caplog):
     monkeypatch.setattr(jax, "device_count", lambda: 1)
     unaries = np.random.default_rng(0).random((8, 128, 128, 4), np.float32)
 
@@ -77,3 +77,19 @@ def test_a_lone_cpu_takes_a_batch_of_large_grids_in_turn(monkeypatch):
     program, labels = compiled(jax.vmap(solved), unaries)
     np.testing.assert_array_equal(labels, list(map(solved, unaries)))
     assert program.memory_analysis().temp_size_in_bytes < unaries.nbytes
+    jax.vmap(solved)(unaries)
+    with jax.log_compiles():
+        jax.vmap(solved)(unaries)
+    assert not caplog.records
+
+
+def test_labels_can_enter_a_gradient():
+    unary = np.random.default_rng(0).random((6, 6, 2), np.float32)
+
+    def least_energy(weight):
+        mrf = mj.MRF(unary, mj.Potts(weight))
+        labels = mj.solve(jax.lax.stop_gradient(mrf), mj.ICM()).labels
+        return mrf(labels), labels
+
+    slope, labels = jax.grad(least_energy, has_aux=True)(0.1)
+    assert slope == np.count_nonzero(np.diff(labels, axis=0)) + np.count_nonzero(np.diff(labels, axis=1))

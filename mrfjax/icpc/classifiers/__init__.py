@@ -1,9 +1,9 @@
 """Classifiers. Each is a file here, with a `Classifier` that holds settings and the `Rule` that it learns."""
 
 from mrfjax.icpc.classifiers.base import Classifier
-from mrfjax.plugins import defined_in
+from mrfjax.plugins import find
 
 
 def by_name() -> dict[str, type]:
     """Every classifier in this folder, under the name of its file."""
-    return {kind.__module__.rpartition(".")[2]: kind for kind in defined_in(__name__, Classifier)}
+    return find(__name__, Classifier, lambda kind: kind.__module__.rpartition(".")[2])
