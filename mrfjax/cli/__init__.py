@@ -5,6 +5,7 @@ import os
 import signal
 import warnings
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -27,6 +28,21 @@ app.command()(reporting_errors(segment))
 app.command()(reporting_errors(train))
 app.command()(reporting_errors(predict))
 app.command()(reporting_errors(evaluate))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"mrfjax {version('mrfjax')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -46,6 +46,8 @@ def check_apart(jobs: Sequence[tuple[Path, Path]], also_read: Iterable[Path]) ->
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse an output file that is an input, or that cannot be written."""
     _check_replaceable([path], inputs)
+    if not path.parent.exists():
+        raise FileError(f"{path}: cannot write: there is no folder {path.parent}")
     _check_writable(path.parent, path)
 
 

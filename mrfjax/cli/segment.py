@@ -61,6 +61,8 @@ def segment(
     from mrfjax.cli.companions import Companions
 
     bias_degree = 0 if _is_none(bias) else int(bias) if bias and bias.lstrip("-").isdecimal() else None
+    if bias and bias_degree is None and not Path(bias).exists():
+        raise ValueError(f"--bias takes a whole degree, none or a file, and there is no file {bias}")
     companions = Companions(
         mask=None if mask is None or _is_none(mask) else Path(mask),
         channels=channel or [],
@@ -70,6 +72,8 @@ def segment(
     )
     class_means = None if means is None else _numbers("--means", means)
     sigmas = None if sigma is None else _numbers("--sigma", sigma).squeeze()
+    if classes is None and len(companions.atlas) == 1:
+        raise ValueError("give --atlas once for each class, not just once")
     if classes is None:
         classes = len(class_means) if class_means is not None else len(companions.atlas) or 3
     if companions.atlas and len(companions.atlas) != classes:

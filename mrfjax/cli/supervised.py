@@ -10,7 +10,7 @@ import typer
 from mrfjax.cli.canvases import Canvases
 from mrfjax.cli.options import Images, Output, Seed
 from mrfjax.cli.recipes import Choices, ContextName, FeatureName, OrderName, RecipeName, ReductionName
-from mrfjax.cli.terminal import describe_ending, for_each, naming, with_progress
+from mrfjax.cli.terminal import describe_ending, for_each, naming, tell, with_progress
 
 if TYPE_CHECKING:
     import numpy as np
@@ -131,6 +131,13 @@ def predict(
     def label(source: Path, image: "Image") -> tuple["np.ndarray", str]:
         standard = io.upright(image)
         grey, spacing = standard.squeezed(), _spacing(standard) if trained.calibrated else None
+        if spacing is None and trained.sides and not trained.sides[0] / 2 < max(grey.shape) < 2 * trained.sides[1]:
+            sides = " to ".join(map(str, sorted(set(trained.sides))))
+            tell(
+                "warning",
+                f"{source}: it is {max(grey.shape)} pixels long, and the training images were {sides}; "
+                "if it shows objects at another scale, resize it first",
+            )
         with naming(source):
             canvas = canvases.around(grey.shape)
             result = with_progress(
@@ -161,6 +168,12 @@ def _spacing(image: "Image") -> tuple[float, ...] | None:
     return tuple(step for axis, step in enumerate(image.spacing) if axis != dropped)
 
 
+def _count(values: "np.ndarray") -> int:
+    import numpy as np
+
+    return len(np.unique(values))
+
+
 class _TrainingFiles:
     """Pairs of files, each checked once and then kept in memory while there is room."""
 
@@ -177,6 +190,8 @@ class _TrainingFiles:
         self._ndim = self._ndim or grey.ndim
         if grey.ndim != self._ndim:
             raise ValueError(f"{pair[0]}: it is {grey.ndim}-D, but those before it are {self._ndim}-D")
+        if not self._loaders and _count(truth) > 8 * _count(grey):
+            tell("warning", f"{pair[1]}: it has far more values than its image; are --images and --labels swapped?")
         self._bytes += grey.nbytes + truth.nbytes
         self._spacings.append(spacing)
         self._loaders.append((lambda: (grey, truth)) if self._bytes <= _BYTES_TO_KEEP else lambda: self._read(pair)[:2])

@@ -138,7 +138,7 @@ def with_progress(description: str, work: Callable[["Progress"], Item]) -> Item:
     outcome: concurrent.futures.Future[Item] = concurrent.futures.Future()
 
     def report(step: int, total: int, measure: float) -> None:
-        display.update(task, completed=step, total=total, state=f"step {step} of at most {total}: {measure:,.7g}")
+        display.update(task, completed=step, total=total, state=f"step {step} of at most {total}")
 
     def run() -> None:
         try:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from mrfjax.energies.graph import Factor, Table
+from mrfjax.energies.graph import Factor
 from mrfjax.energies.mrf import Prior
 from mrfjax.energies.values import as_float, as_offsets, as_pytree
 from mrfjax.grid import Offset
@@ -37,10 +37,7 @@ class Cliques(Prior):
     def factors(self, mask: Bool[Array, "*grid"], num_labels: int) -> list[Factor]:
         if any(len(offset) != mask.ndim for offset in self.offsets):
             raise ValueError(f"offsets on this grid have {mask.ndim} entries, but got {self.offsets}")
-        potential: Callable[..., Array] = _Sitewise(self.potential)
-        if len(self.offsets) == 2:
-            potential = Table(potential(*jnp.indices((num_labels, num_labels))))
-        return [Factor.place(self.offsets, self.weight, potential, mask)]
+        return [Factor.place(self.offsets, self.weight, _Sitewise(self.potential), mask)]
 
 
 class _Sitewise(eqx.Module):
@@ -80,7 +77,7 @@ class MultiLevelLogistic(Prior):
         axes = np.eye(mask.ndim, dtype=int)
         squares = [as_offsets(np.array([0 * u, u, v, u + v]).tolist()) for u, v in itertools.combinations(axes, 2)]
         cliques = [clique for square in squares for clique in itertools.combinations(square, self.size)]
-        return [Factor.place(clique, self.weight, as_pytree(_any_differ), mask) for clique in cliques]
+        return [Factor.place(clique, self.weight, _any_differ, mask) for clique in cliques]
 
 
 def _any_differ(first: Array, *others: Array) -> Array:

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax import grid
 from mrfjax.energies.labelwise import cheapest, label_dtype, pick
-from mrfjax.energies.values import as_float
+from mrfjax.energies.values import as_float, as_pytree
 from mrfjax.fusion import apart
 from mrfjax.grid import Offset, Shape, trailing
 
@@ -96,12 +96,15 @@ class Factor(eqx.Module):
     @staticmethod
     def place(
         offsets: tuple[Offset, ...],
-        weight: Array,
+        weight: ArrayLike,
         potential: Callable[..., Array],
         mask: Bool[Array, "*grid"],
     ) -> "Factor":
-        """A factor from a weight that is one number, or one for each position at which the clique fits."""
-        corner = np.min(offsets, axis=0)
+        """A factor from a weight that is one number, or one for each position at which the clique fits.
+
+        `potential` takes an array of labels for each offset, and gives their costs elementwise.
+        """
+        corner, weight = np.min(offsets, axis=0), as_float(weight)
         sites = tuple(tuple(site) for site in (np.array(offsets) - corner).tolist())
         fits = tuple(np.maximum(np.array(mask.shape) - np.max(sites, axis=0), 0).tolist())
         if weight.shape not in ((), fits):
@@ -113,8 +116,16 @@ class Factor(eqx.Module):
         sizes = typical(weight), jnp.abs(weight).max(initial=0)
         if weight.shape:
             weight = grid.pad(weight, [0] * mask.ndim, np.subtract(mask.shape, fits))
-        kind: type[Factor] = Edges if isinstance(potential, Table) else Factor
-        return kind(sites, jnp.where(inside, weight, 0), potential, *sizes)
+        return Factor(sites, jnp.where(inside, weight, 0), as_pytree(potential), *sizes)
+
+    def tabulated(self, num_labels: int) -> "Factor":
+        """`Edges`, which every solver takes, if the clique is a pair."""
+        if len(self.sites) != 2:
+            return self
+        table = self.potential
+        if not isinstance(table, Table):
+            table = Table(jnp.asarray(table(*jnp.indices((num_labels, num_labels))), jnp.float32))
+        return Edges(self.sites, self.weight, table, self.typical_weight, self.greatest_weight)
 
     def costs(self, padded: Int[Array, "..."]) -> Array:
         """The cost at each position, from labels that extend past the grid's end by the clique's reach."""

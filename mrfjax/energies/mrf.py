@@ -71,7 +71,8 @@ class MRF(eqx.Module):
 
     def factors(self, mesh: Mesh | None = None) -> tuple[Factor, ...]:
         inside = devices.split(self.inside, mesh)
-        return tuple(factor for prior in self.priors for factor in prior.factors(inside, self.num_labels))
+        factors = (factor for prior in self.priors for factor in prior.factors(inside, self.num_labels))
+        return tuple(factor.tabulated(self.num_labels) for factor in factors)
 
     def graph(self, mesh: Mesh | None = None) -> tuple[FactorGraph, Float[Array, ""]]:
         """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""

@@ -55,6 +55,8 @@ class Examples:
     def of(
         cls, images: Iterable[Any], labels: Iterable[Any], channel_axis: int | None, unlabelled: int | None
     ) -> "Examples":
+        if getattr(labels, "ndim", None) == 2:
+            raise ValueError("got one 2-D label map; expected a sequence, as in fit([image], [labels])")
         first, second = (_indexable(items) for items in (images, labels))
         if not len(first) or len(first) != len(second):
             raise ValueError(

@@ -51,6 +51,8 @@ class Model(Part):
     """C, which sees the features x_i, and then each C+, which sees (c_i, x_i)."""
     connected: tuple[int, ...] = eqx.field(static=True, default=())
     """The classes whose stray regions are pruned."""
+    sides: tuple[int, ...] = eqx.field(static=True, default=())
+    """The longest side of the smallest training image, and of the largest."""
 
     def __check_init__(self) -> None:
         as_spacing(self.spacing, self.ndim)

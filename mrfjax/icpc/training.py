@@ -119,6 +119,7 @@ def _untrained(
     if normalised is None:
         normalised = variation(listed, normalised=True) < variation(listed, normalised=False)
     origin, unit = grey_scale(listed)
+    sides = [max(summary.shape) for summary in listed]
     return Model(
         recipe=recipe,
         label_values=jax.device_put(values),
@@ -131,4 +132,5 @@ def _untrained(
         strides=strides,
         stages=(),
         connected=connected,
+        sides=(min(sides), max(sides)),
     )

@@ -1,13 +1,15 @@
 """Finding images in folders, and pairing them with their labels."""
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from mrfjax.io.formats import DICOM, FORMATS, input_format, split_name
 from mrfjax.io.image import FileError, blaming
 
 _NOT_IMAGES = (".csv", ".db", ".ini", ".json", ".md", ".raw", ".txt", ".xml", ".zraw")
+_BESIDE_A_RESULT = re.compile(r"(.+)(_probability_\d+|_corrected(_\d+)?|_overlay|\.probabilities)")
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -41,7 +43,7 @@ def is_collection(path: Path) -> bool:
 
 
 def pair_up(images: Path, labels: Path) -> tuple[list[tuple[Path, Path]], list[Path]]:
-    """Match the files of two folders by name, whatever their formats.
+    """Match the files of two folders by name, whatever their formats. What was saved beside a result is left out.
 
     Returns:
         The pairs, and the label files that are left over.
@@ -50,6 +52,7 @@ def pair_up(images: Path, labels: Path) -> tuple[list[tuple[Path, Path]], list[P
         FileError: An image has no label file, or a name is ambiguous.
     """
     first, second = _by_stem(images), _by_stem(labels)
+    first = {stem: path for stem, path in first.items() if stem in second or not _accompanies(stem, first)}
     if unmatched := [path.name for stem, path in first.items() if stem not in second]:
         raise FileError(f"{labels}: no label file for {', '.join(unmatched)}")
     pairs = [(path, second[stem]) for stem, path in first.items()]
@@ -61,6 +64,11 @@ def match(image: Path, folder: Path) -> Path:
     if found := _by_stem(folder).get(_stem(image)):
         return found
     raise FileError(f"{folder}: no file for {image.name}")
+
+
+def _accompanies(stem: str, stems: Container[str]) -> bool:
+    found = _BESIDE_A_RESULT.fullmatch(stem)
+    return found is not None and (found[1] in stems or _stem(Path(found[1])) in stems)
 
 
 def _stem(path: Path) -> str:

@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -60,6 +60,10 @@ class Image:
     located: bool = False
     has_channels: bool = False
     header: Any = None
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        # Converting in silence would drop the spacing and the orientation.
+        raise TypeError("expected an array, but got an Image: pass its .values")
 
     @property
     def shape(self) -> tuple[int, ...]:

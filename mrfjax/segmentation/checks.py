@@ -29,7 +29,7 @@ def check_settings(
     if means is not None:
         rows = np.asarray(means, np.float64)
         if rows.shape[:1] != (num_classes,) or len(np.unique(rows, axis=0)) < num_classes:
-            raise ValueError(f"{num_classes} classes need {num_classes} different means, not {rows.tolist()}")
+            raise ValueError(f"{num_classes} classes need {num_classes} different means, not {rows.squeeze().tolist()}")
         if not np.isfinite(rows).all():
             raise ValueError(f"the means must be finite, not {rows.tolist()}")
     if sigma is not None:

@@ -16,7 +16,7 @@ from mrfjax.segmentation.foreground import Foreground
 from mrfjax.segmentation.result import Segmentation
 from mrfjax.segmentation.units import Units
 from mrfjax.settings import as_spacing
-from mrfjax.solvers.base import Solver
+from mrfjax.solvers.base import Solver, require_solver
 from mrfjax.solvers.driver import solve
 
 # Up to this many sites times classes, EM is over in a few seconds, and is faster if it never pauses to report.
@@ -72,6 +72,7 @@ def segment(
     Raises:
         ValueError: An argument is out of range, or the mask holds fewer distinct values than classes.
     """
+    require_solver(solver)
     checks.check_settings(num_classes, means, sigma, weight, bias_degree)
     image = checks.channels_last(image, channel_axis)
     shape = image.shape[:-1]

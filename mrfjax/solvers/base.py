@@ -71,6 +71,11 @@ class Solver(eqx.Module):
         return {}
 
 
+def require_solver(solver: Any) -> None:
+    if solver is not None and not isinstance(solver, Solver):
+        raise TypeError(f"expected a solver such as ICM(), but got {solver!r}")
+
+
 def number(default: float) -> Any:
     """A traced setting: a sweep over it compiles once."""
     return eqx.field(default=default, converter=as_float)

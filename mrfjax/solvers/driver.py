@@ -22,7 +22,7 @@ from mrfjax.energies.pairwise import PairPrior, Structured
 from mrfjax.energies.values import is_concrete, raise_if_any
 from mrfjax.grid import Shape
 from mrfjax.loop import Progress, Status
-from mrfjax.solvers.base import Scope, Solver
+from mrfjax.solvers.base import Scope, Solver, require_solver
 from mrfjax.solvers.choice import best_solver, require_scope
 
 _COSTS_IN_CACHE = 2**16
@@ -92,8 +92,9 @@ def solve(
     """
     if not isinstance(energy, MRF | BlackBox):
         raise TypeError(f"expected an MRF or a BlackBox, but got {type(energy).__name__}")
-    if solver is not None and not isinstance(solver, Solver):
-        raise TypeError(f"expected a solver such as ICM(), but got {solver!r}")
+    require_solver(solver)
+    if isinstance(key, int):
+        raise TypeError(f"expected a key such as jax.random.key({key}), but got {key}")
     if key is None and solver is not None and solver.stochastic:
         raise ValueError(f"{type(solver).__name__} draws random samples: pass key=jax.random.key(seed)")
     if isinstance(energy, MRF):

@@ -58,3 +58,12 @@ def test_a_file_scores_the_same_after_one_of_another_size(mrfjax, save):
     mrfjax("evaluate guess true --csv both.csv")
     mrfjax("evaluate guess/b.png true/b.png --csv one.csv")
     assert Path("both.csv").read_text().splitlines()[-3:] == Path("one.csv").read_text().splitlines()[1:]
+
+
+def test_what_was_saved_beside_a_result_is_skipped(mrfjax, save):
+    for name in ("guess/a.png", "guess/a_overlay.png", "guess/a_probability_1.tif", "true/a.png"):
+        save(name, np.eye(3))
+    np.save("guess/a.png.probabilities.npy", np.ones((3, 3, 2)))
+    assert "in 1 file" in mrfjax("evaluate guess true").stdout
+    save("guess/b_overlay.png", np.eye(3))
+    mrfjax("evaluate guess true", fails="no label file for b_overlay.png")

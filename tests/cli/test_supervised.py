@@ -112,3 +112,13 @@ def test_what_is_not_a_model_is_named(model, mrfjax, save):
     save("a.png", scan(0))
     mrfjax(f"predict {model} a.png -o out", fails=f"error: {model}:")
     assert not Path("out").exists()
+
+
+def test_swapped_folders_and_another_scale_get_a_warning(training_set, mrfjax, save):
+    options = "--recipe paper --classifier fisher -o model"
+    save("few/0.png", TRUTH)
+    save("many/0.png", scan(0) // 3)
+    assert "swapped?" in mrfjax(f"train --images few --labels many {options}").stderr
+    assert "warning" not in mrfjax(f"train {training_set} {options}").stderr
+    save("large.png", scan(3).repeat(3, 0).repeat(3, 1))
+    assert "84 pixels long, and the training images were 28;" in mrfjax("predict model large.png -o out").stderr

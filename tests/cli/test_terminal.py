@@ -1,5 +1,6 @@
 """The command as a process of its own."""
 
+import importlib.metadata
 import os
 import signal
 import subprocess
@@ -91,3 +92,7 @@ def test_under_a_memory_cap_each_large_file_gets_one_line(start, tmp_path):
     assert process.returncode == 1 and not (tmp_path / "out").exists()
     for line, name, words in zip(errors, names, ["over the limit", "over the limit", "not enough memory"], strict=True):
         assert line.startswith(f"error: {name}: ") and words in line
+
+
+def test_the_version_is_the_installed_one(mrfjax):
+    assert mrfjax("--version").stdout == f"mrfjax {importlib.metadata.version('mrfjax')}\n"

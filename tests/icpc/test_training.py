@@ -156,6 +156,7 @@ def test_progress_runs_to_its_end():
         ([IMAGES[0], IMAGES], [LABELS[0], LABELS], {}, "image 1 is 3-D, but image 0 is 2-D"),
         (IMAGES * 1j, LABELS, {}, "complex"),
         (IMAGES * np.nan, LABELS, {}, "NaN"),
+        (IMAGES[0], LABELS[0], {}, r"fit\(\[image\]"),
         (IMAGES * 1e32, LABELS, {}, "at most 1e30"),
         (IMAGES, 0 * LABELS, {"unlabelled": 0}, "unlabelled"),
         (IMAGES, LABELS, {"spacing": [(1, 1)] * 3}, "3 spacings for 4 images"),

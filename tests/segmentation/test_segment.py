@@ -180,3 +180,10 @@ def test_the_papers_ce_on_a_volume_warns_before_it_starts():
 def test_bad_input_is_named(image, options, words):
     with pytest.raises(ValueError, match=words):
         segment(image, **options)
+
+
+def test_a_solvers_name_and_a_whole_image_are_named_as_such():
+    with pytest.raises(TypeError, match="a solver such as"):
+        mj.segment(IMAGE, solver="icm")
+    with pytest.raises(TypeError, match=r"pass its \.values"):
+        mj.segment(mj.io.Image(IMAGE))
