@@ -80,12 +80,14 @@ def for_each_label(values: Float[Array, "*grid"], num_labels: int) -> Float[Arra
 
 @for_each_label.defjvp
 def _copies_tangent(num_labels: int, values: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
-    return for_each_label(*values, num_labels), jnp.stack(changes * num_labels)
+    copies = for_each_label(*values, num_labels)
+    few = num_labels <= 2 * UNROLLED_LABELS
+    return copies, jnp.stack(changes * num_labels) if few else jnp.broadcast_to(changes[0], copies.shape)
 
 
 def odds(costs: Float[Array, "K *grid"], temperature: ArrayLike = 1.0) -> Float[Array, "K *grid"]:
     """`exp(-cost / temperature)`, scaled so that each site's greatest is 1."""
-    floor = apart(lambda costs: least(costs.__getitem__, len(costs)), lax.stop_gradient(costs))
+    floor = apart(lambda costs: least(costs.__getitem__, len(costs)), costs)
     return apart(lambda: jnp.exp((floor[None] - costs) / temperature))
 
 
@@ -93,10 +95,19 @@ def normalised(odds: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
     return odds * apart(lambda: 1 / total(odds))[None]
 
 
+def _floor_and_mass(costs: Float[Array, "K *grid"]) -> tuple[Array, Array]:
+    """Each site's least cost, and the total of its `odds`, which are never stored."""
+    floor = least(costs.__getitem__, len(costs))
+    if len(costs) > UNROLLED_LABELS:
+        return floor, apart(total, odds(costs))
+    return floor, functools.reduce(jnp.add, (jnp.exp(floor - cost) for cost in costs))
+
+
 @jax.custom_jvp
 def boltzmann(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
     """Each site's distribution, in proportion to `exp(-cost)`."""
-    return normalised(odds(costs))
+    floor, mass = _floor_and_mass(costs)
+    return jnp.exp(floor[None] - costs) / mass[None]
 
 
 @boltzmann.defjvp
@@ -109,7 +120,8 @@ def _boltzmann_tangent(costs: tuple[Array], changes: tuple[Array]) -> tuple[Arra
 @jax.custom_jvp
 def soft_least(costs: Float[Array, "K *grid"]) -> Float[Array, "*grid"]:
     """`-log(sum(exp(-cost)))` at each site."""
-    return apart(lambda: least(costs.__getitem__, len(costs)) - jnp.log(total(odds(costs))))
+    floor, mass = _floor_and_mass(costs)
+    return floor - jnp.log(mass)
 
 
 @soft_least.defjvp
