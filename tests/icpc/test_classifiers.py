@@ -1,21 +1,28 @@
 import importlib.resources
 
+import hydra
 import jax
 import numpy as np
 import pytest
 from hydra.utils import instantiate
-from omegaconf import OmegaConf
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import LinearSVC
 
 from mrfjax import icpc
+from mrfjax.conf import schema
 from mrfjax.icpc.classifiers import by_name, svm
 from mrfjax.icpc.moments import Moments
 from tests.icpc import plain
 
 KEY = jax.random.key(0)
-CONFIGS = {path.name: path for path in (importlib.resources.files("mrfjax.conf") / "classifier").iterdir()}
+CONFIGS = [path.name for path in (importlib.resources.files("mrfjax.conf") / "classifier").iterdir()]
+
+
+def configured(name):
+    schema.register()
+    with hydra.initialize_config_module("mrfjax.conf", version_base="1.3"):
+        return instantiate(hydra.compose(f"classifier/{name}").classifier, _convert_="all")
 
 
 def clusters(seed, count=600):
@@ -31,7 +38,7 @@ def probabilities(rule, vectors):
 
 
 def test_every_classifier_has_a_config():
-    kinds = {type(instantiate(OmegaConf.create(path.read_text()))) for path in CONFIGS.values()}
+    kinds = {type(configured(name)) for name in CONFIGS}
     assert kinds == set(by_name().values())
 
 
@@ -41,7 +48,7 @@ def test_a_classifier_learns_beside_a_constant_and_a_repeated_feature(name):
         return np.c_[samples.vectors, samples.vectors[:, 0], np.ones(600, np.float32)]
 
     train, test = clusters(0), clusters(1)
-    rule = instantiate(OmegaConf.create(CONFIGS[name].read_text())).fit(train._replace(vectors=padded(train)), KEY)
+    rule = configured(name).fit(train._replace(vectors=padded(train)), KEY)
     found = probabilities(rule, padded(test))
     np.testing.assert_allclose(found.sum(axis=1), 1, atol=1e-5)
     assert (found.argmax(axis=1) != test.classes).mean() < 0.06 and found[:, 2].max() < 0.3

@@ -4,6 +4,7 @@ import pytest
 from scipy import ndimage
 
 from mrfjax import ICM, CrossEntropy, TiledCrossEntropy, phantoms
+from mrfjax.io import Image
 from mrfjax.loop import Status
 from mrfjax.segmentation import segment
 from tests.segmentation.scenes import IMAGE, TRUTH, error
@@ -184,6 +185,6 @@ def test_bad_input_is_named(image, options, words):
 
 def test_a_solvers_name_and_a_whole_image_are_named_as_such():
     with pytest.raises(TypeError, match="a solver such as"):
-        mj.segment(IMAGE, solver="icm")
+        segment(IMAGE, solver="icm")
     with pytest.raises(TypeError, match=r"pass its \.values"):
-        mj.segment(mj.io.Image(IMAGE))
+        segment(Image(IMAGE))
