@@ -85,6 +85,11 @@ def _copies_tangent(num_labels: int, values: tuple[Array], changes: tuple[Array]
     return copies, jnp.stack(changes * num_labels) if few else jnp.broadcast_to(changes[0], copies.shape)
 
 
+def above_least(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
+    """Costs less each site's least, so that large ones neither overflow when scaled nor swamp a normaliser."""
+    return costs - lax.stop_gradient(least(costs.__getitem__, len(costs)))[None]
+
+
 def odds(costs: Float[Array, "K *grid"], temperature: ArrayLike = 1.0) -> Float[Array, "K *grid"]:
     """`exp(-cost / temperature)`, scaled so that each site's greatest is 1."""
     floor = apart(lambda costs: least(costs.__getitem__, len(costs)), costs)
@@ -96,7 +101,7 @@ def normalised(odds: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
 
 
 def _floor_and_mass(costs: Float[Array, "K *grid"]) -> tuple[Array, Array]:
-    """Each site's least cost, and the total of its `odds`, which are never stored."""
+    """Each site's least cost, and the total of its `odds`. Those of a few labels are not stored."""
     floor = least(costs.__getitem__, len(costs))
     if len(costs) > UNROLLED_LABELS:
         return floor, apart(total, odds(costs))

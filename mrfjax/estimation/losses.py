@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.energies.conditional import conditional_costs, expected_costs
-from mrfjax.energies.labelwise import boltzmann, for_each_label, least, pick, soft_least
+from mrfjax.energies.labelwise import above_least, boltzmann, for_each_label, pick, soft_least
 from mrfjax.energies.mrf import MRF
 from mrfjax.estimation.inputs import shaped
 from mrfjax.settings import require_count
@@ -50,8 +50,7 @@ def mean_field_loss(mrf: MRF, labels: ArrayLike, sweeps: int = 5) -> Float[Array
 
 
 def _log_probabilities(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
-    # Beside large costs, float32 would lose the normaliser.
-    costs -= lax.stop_gradient(least(costs.__getitem__, len(costs)))[None]
+    costs = above_least(costs)
     return for_each_label(soft_least(costs), len(costs)) - costs
 
 

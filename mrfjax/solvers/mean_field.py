@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.energies.conditional import colouring, expected_costs
 from mrfjax.energies.graph import FactorGraph
-from mrfjax.energies.labelwise import boltzmann, likeliest
+from mrfjax.energies.labelwise import above_least, boltzmann, likeliest
 from mrfjax.fusion import apart
 from mrfjax.settings import require_range
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static
@@ -32,7 +32,7 @@ def sweep(graph: FactorGraph, probabilities: Field, update: Callable[[Field, Fie
 
 def mean_field_sweep(graph: FactorGraph, probabilities: Field, temperature: ArrayLike = 1.0) -> Field:
     """One round of mean-field updates, which never raises the free energy. It is differentiable."""
-    return sweep(graph, probabilities, lambda costs, _: boltzmann(costs / temperature))
+    return sweep(graph, probabilities, lambda costs, _: boltzmann(above_least(costs) / temperature))
 
 
 class MeanField(Solver):

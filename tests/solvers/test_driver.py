@@ -93,3 +93,9 @@ def test_labels_can_enter_a_gradient():
 
     slope, labels = jax.grad(least_energy, has_aux=True)(0.1)
     assert slope == np.count_nonzero(np.diff(labels, axis=0)) + np.count_nonzero(np.diff(labels, axis=1))
+
+
+def test_mean_field_stays_finite_under_hard_constraints_at_a_tiny_temperature():
+    unary = np.float32([[0, np.inf], [0, 1], [np.inf, 0]])
+    result = mj.solve(mj.MRF(unary, mj.Potts(np.inf)), mj.MeanField(temperature=1e-10, max_steps=2))
+    assert np.isfinite(result.probabilities).all()
