@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from mrfjax.settings import require_range
+from mrfjax.core.settings import require_range
 
 
 def require_list(name: str, values: Sequence[Any], interval: str | None = None) -> None:

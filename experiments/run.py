@@ -10,9 +10,9 @@ import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PRNGKeyArray
 
+from mrfjax.core.settings import require_count, require_range
 from mrfjax.energies.mrf import Energy, Prior
 from mrfjax.icpc import Classifier
-from mrfjax.settings import require_count, require_range
 from mrfjax.solvers.base import Solver
 
 from .data.cases import Case, DataSet, key_for

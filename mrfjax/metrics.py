@@ -11,9 +11,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from mrfjax.fusion import apart
-from mrfjax.grid import ball, shift
-from mrfjax.worklist import batch_size, for_each
+from mrfjax.core.grid import ball, shift
+from mrfjax.core.worklist import for_each
+from mrfjax.core.xla import batch_size, unfused
 
 _LINES_AT_ONCE = 64
 _TARGETS_AT_ONCE = 256
@@ -79,7 +79,7 @@ def _surface_distances(masks: Bool[Array, "2 *grid"], spacing: Array) -> Surface
 
         def append(carry: tuple[Array, Array], sites: Array, valid: Array) -> tuple[Array, Array]:
             along = ((sites % length)[:, None] - jnp.arange(length)[None]).astype(jnp.float32) * spacing[-1]
-            found = jnp.where(valid, jnp.sqrt(apart(lambda: lines[sites // length] + along**2).min(1)), jnp.inf)
+            found = jnp.where(valid, jnp.sqrt(unfused(lambda: lines[sites // length] + along**2).min(1)), jnp.inf)
             return lax.dynamic_update_slice(carry[0], found, carry[1:]), carry[1] + valid.sum(dtype=jnp.int32)
 
         return for_each(targets.ravel(), size, append, carry), None

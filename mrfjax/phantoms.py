@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from mrfjax.grid import Shape
+from mrfjax.core.grid import Shape
 
 _NUM_SHAPE_CLASSES = 4
 _SHAPES_PER_CLASS = 2

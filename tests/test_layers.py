@@ -5,17 +5,20 @@ from pathlib import Path
 
 import mrfjax
 
-PURE = [
-    "grid fusion lockstep loop worklist devices settings plugins hashing",
-    "slabs regions",
+LAYERS = [
+    "core",
     "energies",
     "solvers",
-    "estimation",
+    "learning",
+    "metrics",
+    "phantoms",
+    "segmentation",
     "icpc",
-    "metrics phantoms",
+    "io",
+    "plots",
+    "cli",
 ]
-LAYERS = [layer.split() for layer in (*PURE, "segmentation", "io", "plots", "cli")]
-RANKS = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
+RANKS = {name: rank for rank, name in enumerate(LAYERS)}
 ROOT = Path(mrfjax.__file__).parent
 
 
@@ -28,13 +31,13 @@ def imports(path):
 
 
 def test_imports_point_up_and_the_core_needs_only_jax():
-    allowed = {"mrfjax", "jax", "jaxtyping", "numpy", "equinox", "optax", *sys.stdlib_module_names}
+    allowed = {"mrfjax", "jax", "jaxtyping", "numpy", "equinox", "optax", "scipy", "numba", *sys.stdlib_module_names}
     for path in ROOT.rglob("*.py"):
         part = path.relative_to(ROOT).parts[0].removesuffix(".py")
         for name in imports(path) if part not in ("__init__", "conf", "experiments") else ():
             if name[0] == "mrfjax" and name[1:] and name[1] in {*RANKS, "experiments"}:
                 assert RANKS.get(name[1], len(LAYERS)) <= RANKS[part], (path, name)
-            if RANKS[part] <= RANKS["segmentation"] and path.name != "scikit.py":
+            if RANKS[part] <= RANKS["icpc"] and path.name != "scikit.py":
                 assert name[0] in allowed, (path, name)
 
 

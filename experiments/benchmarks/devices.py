@@ -10,7 +10,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 import mrfjax as mj
-from mrfjax import devices, icpc
+from mrfjax import icpc
+from mrfjax.core import devices
 
 from .measure import print_table
 

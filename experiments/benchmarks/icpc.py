@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from mrfjax import icpc
-from mrfjax.grid import ball
+from mrfjax.core.grid import ball
 from mrfjax.icpc.context import simplex
 from mrfjax.icpc.cycles import FLIPS_TO_OSCILLATE
 from mrfjax.io.models import load_model, save_model

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import mrfjax as mj
-from mrfjax.grid import Offset, neighbourhood
+from mrfjax.core.grid import Offset, neighbourhood
 from mrfjax.io import read_image
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from mrfjax import io, phantoms
+from mrfjax.core.settings import require_count, require_range
 from mrfjax.io.image import describe_shape
-from mrfjax.settings import require_count, require_range
 
 from ..checks import require_list, require_shape
 from .cases import Case, DataSet, key_for

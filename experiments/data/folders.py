@@ -10,9 +10,9 @@ from jaxtyping import PRNGKeyArray
 
 from mrfjax import io
 from mrfjax.cli import batch
-from mrfjax.estimation.mixture import fit_mixture
+from mrfjax.core.settings import require_count
 from mrfjax.io.folders import expand, list_images, match
-from mrfjax.settings import require_count
+from mrfjax.segmentation.em.mixture import fit_mixture
 
 from .cases import Case, DataSet
 from .files import missing, read_grey, read_pair

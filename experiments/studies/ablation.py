@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from mrfjax.settings import require_range
+from mrfjax.core.settings import require_range
 from mrfjax.solvers.annealing import SimulatedAnnealing
-from mrfjax.solvers.cross_entropy import CrossEntropy, Problem, State
+from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy, Problem, State
 
 from ..charts import Chart, save_charts
 from ..checks import require_choice

@@ -7,9 +7,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mrfjax.core.settings import require_count
 from mrfjax.plots import Panel, save_panels
-from mrfjax.settings import require_count
-from mrfjax.solvers.cross_entropy import CrossEntropy
+from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy
 
 from ..charts import panels
 from ..checks import require_choice, require_list

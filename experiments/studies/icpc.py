@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from mrfjax import icpc, metrics
-from mrfjax.loop import Status
+from mrfjax.core.loop import Status
+from mrfjax.core.settings import require_count
 from mrfjax.plots import save_panels
-from mrfjax.settings import require_count
 
 from ..charts import panels
 from ..checks import require_choice, require_list

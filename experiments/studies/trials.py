@@ -12,11 +12,11 @@ from jax.sharding import Mesh
 from jaxtyping import PRNGKeyArray
 
 from mrfjax import metrics
+from mrfjax.core.loop import Status
 from mrfjax.energies.mrf import MRF, Energy, Prior
 from mrfjax.io.image import describe_shape
-from mrfjax.loop import Status
 from mrfjax.solvers.base import Solver
-from mrfjax.solvers.driver import Solution, solve
+from mrfjax.solvers.solve import Solution, solve
 
 from ..data.cases import Case
 from ..run import Run, log, on_host

@@ -11,8 +11,8 @@ from mrfjax.cli.terminal import describe_ending, with_progress
 
 if TYPE_CHECKING:
     from mrfjax.plots import Panel
-    from mrfjax.segmentation import Segmentation
-    from mrfjax.solvers.driver import Solution
+    from mrfjax.segmentation.result import Segmentation
+    from mrfjax.solvers.solve import Solution
 
 _MRI_SHAPE = (256, 256)
 _MRI_CROP = (slice(70, 110), slice(110, 150))
@@ -73,7 +73,7 @@ def _cross_entropy(seed: int) -> list["Panel"]:
 
 
 def _report(method: str, shape: tuple[int, ...], result: "Segmentation | Solution") -> None:
-    from mrfjax.loop import Status
+    from mrfjax.core.loop import Status
 
     ending = describe_ending(Status(int(result.status)), int(result.num_steps))
     typer.echo(f"  {method} on {shape[0]}x{shape[1]}: energy {result.energy:,.1f}, {ending}")
@@ -84,7 +84,7 @@ def _icpc(seed: int) -> list["Panel"]:
     import numpy as np
 
     from mrfjax import icpc, metrics, phantoms
-    from mrfjax.loop import Status
+    from mrfjax.core.loop import Status
     from mrfjax.plots import Panel
 
     def generate(key: jax.Array) -> tuple[jax.Array, jax.Array]:

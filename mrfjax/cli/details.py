@@ -14,7 +14,7 @@ from mrfjax.io.formats import output_format, split_name
 from mrfjax.io.tables import write_text
 
 if TYPE_CHECKING:
-    from mrfjax.segmentation import Segmentation
+    from mrfjax.segmentation.result import Segmentation
 
 KINDS = ("probabilities", "corrected", "parameters", "overlay")
 
@@ -41,7 +41,7 @@ def _paths(target: Path, num_classes: int, num_channels: int) -> dict[str, list[
 
 def possible_paths(target: Path, kinds: Collection[str], num_classes: int) -> list[Path]:
     """Every file that may go beside `target`. The number of channels is not known until the image is read."""
-    from mrfjax.segmentation import MAX_CHANNELS
+    from mrfjax.segmentation.checks import MAX_CHANNELS
 
     return [
         path for kind, paths in _paths(target, num_classes, MAX_CHANNELS).items() if kind in kinds for path in paths

@@ -61,7 +61,7 @@ def _score(predicted_path: Path, true_path: Path, canvases: Canvases) -> _Scores
     guess = batch.on_grid(batch.read_labels(predicted_path), predicted_path, truth, true_path)
 
     from mrfjax import metrics
-    from mrfjax.grid import pad_to
+    from mrfjax.core.grid import pad_to
 
     labels = np.union1d(np.unique(guess.values), np.unique(truth.values)).astype(np.int64)
     canvas = canvases.around(truth.shape)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from mrfjax.io import Image
-    from mrfjax.segmentation import Segmentation
+    from mrfjax.segmentation.result import Segmentation
 
 
 def _option(metavar: str, text: str, default: str = "", *names: str) -> Any:
@@ -84,8 +84,8 @@ def segment(
 
     import jax
 
-    from mrfjax import segmentation
     from mrfjax.segmentation.checks import check_settings
+    from mrfjax.segmentation.pipeline import segment as segment_image
     from mrfjax.solvers import SOLVERS
 
     check_settings(classes, class_means, sigmas, weight, bias_degree)
@@ -94,7 +94,7 @@ def segment(
     beside = [(source, path) for source, target in jobs for path in details.possible_paths(target, kinds, classes)]
     paths.check_apart([*jobs, *beside], also_read)
     run = functools.partial(
-        segmentation.segment,
+        segment_image,
         num_classes=classes,
         mask="none" if _is_none(mask) else None,
         channel_axis=-1,

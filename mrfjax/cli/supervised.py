@@ -120,10 +120,10 @@ def predict(
     import numpy as np
 
     from mrfjax import icpc
+    from mrfjax.core.loop import Status
     from mrfjax.io.atomic import replacing
     from mrfjax.io.image import blaming
     from mrfjax.io.models import load_model
-    from mrfjax.loop import Status
 
     trained, canvases = load_model(model), Canvases()
     run = functools.partial(icpc.predict, trained, key=jax.random.key(seed))

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from mrfjax.loop import Progress, Status
+    from mrfjax.core.loop import Progress, Status
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from mrfjax.core.grid import Offset
+from mrfjax.core.values import as_float, as_offsets, as_pytree
 from mrfjax.energies.graph import Factor
 from mrfjax.energies.mrf import Prior
-from mrfjax.energies.values import as_float, as_offsets, as_pytree
-from mrfjax.grid import Offset
 
 
 class Cliques(Prior):

@@ -8,11 +8,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax import grid
+from mrfjax.core import grid
+from mrfjax.core.grid import Offset, trailing
+from mrfjax.core.xla import fold, unfused
 from mrfjax.energies.graph import Edges, Factor, FactorGraph, Table, weighted
 from mrfjax.energies.labelwise import for_each_label, lesser
-from mrfjax.fusion import apart, fold
-from mrfjax.grid import Offset, trailing
 
 FORBIDDEN = 1e30
 """Stands in for a clique's infinite cost, so that a site can still prefer to break fewer constraints."""
@@ -39,7 +39,7 @@ def conditional_costs(
 
     reach = graph.reach
     # Slices of padded arrays vectorise, and shifts do not.
-    padded, *weights = apart(lambda: [grid.pad(a, reach, reach) for a in (labels, *(e.weight for e in graph.edges))])
+    padded, *weights = unfused(lambda: [grid.pad(a, reach, reach) for a in (labels, *(e.weight for e in graph.edges))])
 
     def add(costs: Array, end: tuple[Array, Offset, tuple[Offset, Array, Table]]) -> Array:
         weights, site, (offset, _, table) = end
@@ -69,10 +69,10 @@ def conditional_costs(
 
 def _clique_costs(graph: FactorGraph, cliques: list[Factor], labels: Array) -> Float[Array, "*grid"]:
     """For each site, the cost of all the cliques that hold it."""
-    padded = apart(lambda: grid.pad(labels, [0] * labels.ndim, graph.reach))
+    padded = unfused(lambda: grid.pad(labels, [0] * labels.ndim, graph.reach))
     total = jnp.zeros(graph.shape, jnp.float32)
     for factor in cliques:
-        costs = apart(lambda factor: _bounded(factor.costs(padded)), factor)
+        costs = unfused(lambda factor: _bounded(factor.costs(padded)), factor)
         total = fold(functools.partial(_add_from, costs), factor.sites, total)
     return total
 

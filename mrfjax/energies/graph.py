@@ -13,11 +13,11 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax import grid
+from mrfjax.core import grid
+from mrfjax.core.grid import Offset, Shape, trailing
+from mrfjax.core.values import as_float, as_pytree
+from mrfjax.core.xla import unfused
 from mrfjax.energies.labelwise import cheapest, label_dtype, pick
-from mrfjax.energies.values import as_float, as_pytree
-from mrfjax.fusion import apart
-from mrfjax.grid import Offset, Shape, trailing
 
 
 def weighted(weight: Array, cost: Array) -> Array:
@@ -231,8 +231,8 @@ class FactorGraph(eqx.Module):
 
     def energies(self, padded: Int[Array, "..."]) -> Array:
         """The sum of `costs` over the grid, for a batch of labellings."""
-        costs = apart(FactorGraph.costs, self, padded)
+        costs = unfused(FactorGraph.costs, self, padded)
         return costs.reshape(-1, *costs.shape[len(self.shape) :]).sum(0)
 
     def __call__(self, labels: Int[Array, "*grid"]) -> Float[Array, ""]:
-        return apart(FactorGraph.costs, self, grid.pad(labels, [0] * len(self.shape), self.reach)).sum()
+        return unfused(FactorGraph.costs, self, grid.pad(labels, [0] * len(self.shape), self.reach)).sum()

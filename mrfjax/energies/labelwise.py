@@ -14,8 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from mrfjax.fusion import apart
-from mrfjax.grid import trailing
+from mrfjax.core.grid import trailing
+from mrfjax.core.xla import unfused
 
 UNROLLED_LABELS = 16
 
@@ -92,19 +92,19 @@ def above_least(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
 
 def odds(costs: Float[Array, "K *grid"], temperature: ArrayLike = 1.0) -> Float[Array, "K *grid"]:
     """`exp(-cost / temperature)`, scaled so that each site's greatest is 1."""
-    floor = apart(lambda costs: least(costs.__getitem__, len(costs)), costs)
-    return apart(lambda: jnp.exp((floor[None] - costs) / temperature))
+    floor = unfused(lambda costs: least(costs.__getitem__, len(costs)), costs)
+    return unfused(lambda: jnp.exp((floor[None] - costs) / temperature))
 
 
 def normalised(odds: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
-    return odds * apart(lambda: 1 / total(odds))[None]
+    return odds * unfused(lambda: 1 / total(odds))[None]
 
 
 def _floor_and_mass(costs: Float[Array, "K *grid"]) -> tuple[Array, Array]:
     """Each site's least cost, and the total of its `odds`. Those of a few labels are not stored."""
     floor = least(costs.__getitem__, len(costs))
     if len(costs) > UNROLLED_LABELS:
-        return floor, apart(total, odds(costs))
+        return floor, unfused(total, odds(costs))
     return floor, functools.reduce(jnp.add, (jnp.exp(floor - cost) for cost in costs))
 
 
@@ -119,7 +119,7 @@ def boltzmann(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
 def _boltzmann_tangent(costs: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
     probabilities = boltzmann(*costs)
     moved = probabilities * changes[0]
-    return probabilities, probabilities * for_each_label(apart(total, moved), len(moved)) - moved
+    return probabilities, probabilities * for_each_label(unfused(total, moved), len(moved)) - moved
 
 
 @jax.custom_jvp

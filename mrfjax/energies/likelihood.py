@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from mrfjax.energies.values import as_float, is_concrete
+from mrfjax.core.values import as_float, is_concrete
 
 
 def gaussian_unary(image: ArrayLike, means: ArrayLike, sigma: ArrayLike) -> Float[Array, "*grid K"]:

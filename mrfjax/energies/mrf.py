@@ -11,12 +11,12 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax import devices, grid
+from mrfjax.core import devices, grid
+from mrfjax.core.grid import Shape
+from mrfjax.core.values import as_float, as_pytree, is_concrete
+from mrfjax.core.xla import unfused
 from mrfjax.energies.graph import Factor, FactorGraph
 from mrfjax.energies.labelwise import least
-from mrfjax.energies.values import as_float, as_pytree, is_concrete
-from mrfjax.fusion import apart
-from mrfjax.grid import Shape
 
 
 class Prior(eqx.Module):
@@ -76,11 +76,11 @@ class MRF(eqx.Module):
 
     def graph(self, mesh: Mesh | None = None) -> tuple[FactorGraph, Float[Array, ""]]:
         """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""
-        unary = apart(lambda: jnp.moveaxis(devices.split(self.unary, mesh), -1, 0))
+        unary = unfused(lambda: jnp.moveaxis(devices.split(self.unary, mesh), -1, 0))
         if self.mask is not None:
             only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
-            unary = apart(lambda: jnp.where(self.inside[None], unary, only_zero))
-        floor = apart(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
+            unary = unfused(lambda: jnp.where(self.inside[None], unary, only_zero))
+        floor = unfused(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
         graph = FactorGraph(unary - floor[None], self.factors(mesh), devices.split(self.inside, mesh), mesh)
         return graph, floor.sum()
 

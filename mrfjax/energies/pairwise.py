@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from mrfjax import grid
+from mrfjax.core import grid
+from mrfjax.core.grid import Offset
+from mrfjax.core.values import as_float, as_offsets, is_concrete
 from mrfjax.energies.graph import Factor, Table
 from mrfjax.energies.mrf import Prior
-from mrfjax.energies.values import as_float, as_offsets, is_concrete
-from mrfjax.grid import Offset
 
 Weights = ArrayLike | Sequence[ArrayLike]
 Neighbours = int | Sequence[Sequence[int]] | None

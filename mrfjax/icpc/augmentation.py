@@ -6,10 +6,10 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float, Int
 
-from mrfjax.grid import Shape
+from mrfjax.core.grid import Shape
+from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.context import OUTSIDE
 from mrfjax.icpc.parts import Part
-from mrfjax.settings import require_count, require_range
 
 _MAX_COPIES_OF_ONE = 48
 _MAX_PIXELS = 1 << 25

@@ -10,12 +10,13 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax.grid import Shape, coordinates
+from mrfjax.core.grid import Shape, coordinates
+from mrfjax.core.slabs import Slabs
+from mrfjax.core.worklist import for_each
+from mrfjax.core.xla import batch_size
 from mrfjax.icpc.features import View, joined
 from mrfjax.icpc.filters import Maps, Reader
 from mrfjax.icpc.recipe import Recipe
-from mrfjax.slabs import Slabs
-from mrfjax.worklist import batch_size, for_each
 
 Carry = TypeVar("Carry")
 

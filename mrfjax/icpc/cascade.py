@@ -11,8 +11,9 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool
 
+from mrfjax.core.grid import Shape
+from mrfjax.core.slabs import Slabs
 from mrfjax.energies.labelwise import least
-from mrfjax.grid import Shape
 from mrfjax.icpc.blocks import Blocks, sweep
 from mrfjax.icpc.components import without_strays
 from mrfjax.icpc.context import WideContext
@@ -20,7 +21,6 @@ from mrfjax.icpc.features import View
 from mrfjax.icpc.filters import Maps, Span, resample, zoomed
 from mrfjax.icpc.model import Model, Spacing, Stage
 from mrfjax.icpc.recipe import Recipe
-from mrfjax.slabs import Slabs
 
 
 class Scene(NamedTuple):

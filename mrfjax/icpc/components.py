@@ -8,10 +8,10 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int
 
+from mrfjax.core.grid import ball
+from mrfjax.core.regions import region_totals
 from mrfjax.energies.labelwise import likeliest, normalised
-from mrfjax.grid import ball
 from mrfjax.icpc.filters import Maps
-from mrfjax.regions import region_totals
 
 
 @functools.partial(jax.jit, static_argnames=("num_classes", "mesh"))

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from mrfjax.grid import Offset, ball
+from mrfjax.core.grid import Offset, ball
+from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.features import MAX_RADIUS, Rings, View, ring_reach
 from mrfjax.icpc.filters import Maps, Reader, taps
 from mrfjax.icpc.parts import Part, floats
-from mrfjax.settings import require_count, require_range
 
 OUTSIDE = -1
 """The class of a place past the border, and of a pixel whose grey value is not finite."""

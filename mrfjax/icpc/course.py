@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from mrfjax.grid import pad_to
+from mrfjax.core.grid import pad_to
 from mrfjax.icpc.cascade import Scene
 from mrfjax.icpc.context import OUTSIDE, WideContext
 from mrfjax.icpc.examples import Examples, Summary, variation

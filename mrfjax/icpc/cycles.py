@@ -8,9 +8,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from mrfjax import devices, loop
+from mrfjax.core import devices, loop
+from mrfjax.core.grid import Offset, shift
+from mrfjax.core.loop import Iterate, Progress, Status
+from mrfjax.core.slabs import Slabs
+from mrfjax.core.worklist import for_each
 from mrfjax.energies.labelwise import likeliest
-from mrfjax.grid import Offset, shift
 from mrfjax.icpc.blocks import pixels_per_batch, reader
 from mrfjax.icpc.cascade import Scene, Setting
 from mrfjax.icpc.context import OUTSIDE, LabelContext, coded
@@ -18,9 +21,6 @@ from mrfjax.icpc.features import View
 from mrfjax.icpc.filters import Maps, Reader
 from mrfjax.icpc.model import Model, Stage
 from mrfjax.icpc.orders import Schedule
-from mrfjax.loop import Progress, Status
-from mrfjax.slabs import Slabs
-from mrfjax.worklist import for_each
 
 FLIPS_TO_OSCILLATE = 8
 """A pixel that has been relabelled this often is taken to flip forever."""
@@ -36,9 +36,6 @@ class _Pixels(eqx.Module):
 class _State(eqx.Module):
     pixels: _Pixels
     flips: Int[Array, "*grid"]
-    num_relabelled: Int[Array, ""]
-    step: Int[Array, ""]
-    status: Int[Array, ""]
 
 
 def iterate(
@@ -55,21 +52,20 @@ def iterate(
     final = loop.run(
         functools.partial(_advance, blocks.slabs, model, context, view, schedule, max_steps),
         _start(blocks.slabs, context, initial, max_steps),
-        lambda state: (state.step, state.num_relabelled, state.status),
         max_steps,
         progress,
     )
-    return final.pixels.probabilities, final.status, final.step
+    return final.state.pixels.probabilities, final.status, final.num_steps
 
 
 @functools.partial(jax.jit, static_argnames="slabs")
-def _start(slabs: Slabs, context: LabelContext, initial: Maps, max_steps: Array) -> _State:
+def _start(slabs: Slabs, context: LabelContext, initial: Maps, max_steps: Array) -> Iterate:
     classes = jnp.where(jnp.isnan(initial[0]), OUTSIDE, likeliest(initial).astype(jnp.int16))
     never = jnp.full((len(context.offsets(classes.ndim)), *classes.shape), OUTSIDE - 1, jnp.int16)
     pixels = _Pixels(classes, initial, devices.split(never, slabs.mesh, 1))
     status = jnp.where(max_steps > 0, Status.RUNNING, Status.MAX_STEPS).astype(jnp.int32)
     flips = devices.split(jnp.zeros(classes.shape, jnp.int32), slabs.mesh)
-    return _State(pixels, flips, jnp.int32(0), jnp.int32(0), status)
+    return Iterate.first(_State(pixels, flips), status)
 
 
 @functools.partial(jax.jit, static_argnames="slabs")
@@ -80,31 +76,26 @@ def _advance(
     view: View,
     schedule: Schedule,
     max_steps: Array,
-    state: _State,
+    iterate: Iterate,
     until: Array,
-) -> _State:
+) -> Iterate:
     """Step 4: repeat the cycle until no pixel is relabelled, or only those that flip forever."""
 
-    def repeat(state: _State, image: Maps, times: Array | None) -> _State:
+    def repeat(iterate: Iterate, image: Maps, times: Array | None) -> Iterate:
         features = reader(model.recipe, view.part(image, slabs.corner))
 
-        def step(state: _State) -> _State:
-            now = schedule._replace(times=times).at(state.step, slabs.window, slabs.corner)
+        def step(state: _State, index: Array) -> tuple[_State, Array, Array]:
+            now = schedule._replace(times=times).at(index, slabs.window, slabs.corner)
             pixels = _cycle(model.stages[1], features, context.offsets(now.ndim), state.pixels, now, slabs)
             relabelled = pixels.classes != state.pixels.classes
             flips = state.flips + relabelled
             count, undecided = slabs.num_true(relabelled), slabs.num_true(relabelled & (flips < FLIPS_TO_OSCILLATE))
-            endings = {
-                Status.CONVERGED: count == 0,
-                Status.OSCILLATING: undecided == 0,
-                Status.MAX_STEPS: state.step + 1 >= max_steps,
-            }
-            status = jnp.select(list(endings.values()), list(endings), Status.RUNNING).astype(jnp.int32)
-            return _State(pixels, flips, count, state.step + 1, status)
+            status = jnp.select([count == 0, undecided == 0], [Status.CONVERGED, Status.OSCILLATING], Status.RUNNING)
+            return _State(pixels, flips), count, status
 
-        return lax.while_loop(lambda state: (state.status == Status.RUNNING) & (state.step < until), step, state)
+        return loop.advance(step, iterate, until, max_steps)
 
-    return slabs.update(repeat, state, view.image, schedule.times)
+    return slabs.update(repeat, iterate, view.image, schedule.times)
 
 
 def _cycle(

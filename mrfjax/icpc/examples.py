@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import ArrayLike
 
-from mrfjax.grid import Shape
+from mrfjax.core.grid import Shape
+from mrfjax.core.settings import as_spacing
 from mrfjax.icpc.components import strays
 from mrfjax.icpc.model import Spacing, as_array, channels_first
-from mrfjax.settings import as_spacing
 
 MAX_CLASSES = 1024
 

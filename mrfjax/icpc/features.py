@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mrfjax.grid import Offset, ball, coordinates
+from mrfjax.core.grid import Offset, ball, coordinates
+from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.filters import SIGMAS_OF_REACH, Maps, Reader, smooth, taps
 from mrfjax.icpc.parts import Part, floats
-from mrfjax.settings import require_count, require_range
 
 MAX_RADIUS = 16
 """The largest neighbourhood, in pixels."""

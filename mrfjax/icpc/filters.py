@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from mrfjax.fusion import apart
-from mrfjax.grid import Offset, Shape, coordinates
+from mrfjax.core.grid import Offset, Shape, coordinates
+from mrfjax.core.xla import unfused
 
 Maps = Float[Array, "maps *grid"]
 
@@ -81,7 +81,7 @@ def taps(maps: Maps, offsets: Sequence[Offset]) -> Callable[[Array], Float[Array
 
     def read(pixels: Array) -> Array:
         corners = sum(at * stride for at, stride in zip(coordinates(pixels, maps.shape[1:]), strides[1:], strict=True))
-        return apart(gather, padded.ravel(), corners)
+        return unfused(gather, padded.ravel(), corners)
 
     def gather(flat: Array, corners: Array) -> Array:
         places = steps.astype(np.int32)[..., None] + corners[None, None]

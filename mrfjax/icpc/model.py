@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from mrfjax.core.settings import as_spacing
 from mrfjax.icpc.classifiers.base import Rule
 from mrfjax.icpc.context import WideContext
 from mrfjax.icpc.parts import Fitted, Part, floats, single
 from mrfjax.icpc.recipe import Recipe
 from mrfjax.icpc.reductions import Projection
-from mrfjax.settings import as_spacing
 
 Spacing = tuple[float, ...]
 

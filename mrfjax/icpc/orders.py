@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
-from mrfjax import grid
-from mrfjax.grid import Shape
-from mrfjax.hashing import mix
+from mrfjax.core import grid
+from mrfjax.core.grid import Shape
+from mrfjax.core.hashing import mix
 from mrfjax.icpc.context import LabelContext
 
 

@@ -10,7 +10,9 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from mrfjax import devices, grid
+from mrfjax.core import devices, grid
+from mrfjax.core.loop import Progress, Status
+from mrfjax.core.settings import as_spacing, require_count
 from mrfjax.energies.labelwise import likeliest
 from mrfjax.icpc import cycles
 from mrfjax.icpc.cascade import Scene, estimates
@@ -18,8 +20,6 @@ from mrfjax.icpc.context import LabelContext
 from mrfjax.icpc.filters import Maps
 from mrfjax.icpc.model import Model, channels_first
 from mrfjax.icpc.orders import Schedule
-from mrfjax.loop import Progress, Status
-from mrfjax.settings import as_spacing, require_count
 
 
 class Prediction(eqx.Module):

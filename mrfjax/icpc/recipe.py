@@ -6,6 +6,7 @@ from typing import Any
 
 import equinox as eqx
 
+from mrfjax.core.settings import require_count
 from mrfjax.icpc.augmentation import Augmentation
 from mrfjax.icpc.classifiers.base import Classifier
 from mrfjax.icpc.classifiers.knn import NearestNeighbours
@@ -14,7 +15,6 @@ from mrfjax.icpc.context import Context, LabelContext, WideContext
 from mrfjax.icpc.features import Feature, Function, Neighbourhood, Position, Rings
 from mrfjax.icpc.parts import Part
 from mrfjax.icpc.reductions import Reduction, Whitening
-from mrfjax.settings import require_count
 
 
 def _features(features: Any) -> tuple[Feature, ...]:

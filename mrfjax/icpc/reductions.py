@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from mrfjax.core.settings import require_count
 from mrfjax.icpc.moments import Moments
 from mrfjax.icpc.parts import Fitted, Part, single
-from mrfjax.settings import require_count
 
 
 class Projection(Part):

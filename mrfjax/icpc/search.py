@@ -15,9 +15,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax.fusion import apart
+from mrfjax.core.worklist import for_each
+from mrfjax.core.xla import batch_size, unfused
 from mrfjax.icpc.tree import MIXED, WIDTH, Cuts, Tree
-from mrfjax.worklist import batch_size, for_each
 
 _PAIRS = 1024
 _NO_CLASS = MIXED - 1
@@ -122,7 +122,7 @@ def _search(tree: Tree, queries: Array, plan: _Plan, best: _Best) -> _Best:
         bounds = jnp.where(valid, _rows(best.bound, owners) * (1 + _ROUNDING), -1)
         if depth:
             bounds = jnp.where(_rows(plan.scouting, owners), jnp.minimum(bounds, distances.min(axis=1)), bounds)
-        opened = apart(opens, distances, bounds, level.classes, nodes, _rows(plan.skipped, owners))
+        opened = unfused(opens, distances, bounds, level.classes, nodes, _rows(plan.skipped, owners))
         first = _rows(level.first_child, nodes)
 
         def children(best: _Best, places: Array, valid: Array) -> _Best:
@@ -174,7 +174,7 @@ def _least(distances: Array, k: int) -> tuple[Array, Array]:
         return -negated, places
     least = distances.min(axis=1, keepdims=True)
     order = np.arange(distances.shape[1], dtype=np.float32)[None]
-    return least, apart(lambda row, low: jnp.where(row > low, jnp.inf, order), distances, least).min(
+    return least, unfused(lambda row, low: jnp.where(row > low, jnp.inf, order), distances, least).min(
         axis=1, keepdims=True
     ).astype(jnp.int32)
 
@@ -205,7 +205,7 @@ def _sum_of_squares(gap: Callable[..., Array], table: Array, rows: Array, querie
     axes = range(queries.shape[1])
     groups = (axes[start : start + _AXES_PER_KERNEL] for start in axes[::_AXES_PER_KERNEL])
     return functools.reduce(
-        operator.add, (apart(functools.partial(kernel, group), table, rows, queries) for group in groups)
+        operator.add, (unfused(functools.partial(kernel, group), table, rows, queries) for group in groups)
     )
 
 

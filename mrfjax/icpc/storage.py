@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from mrfjax.core.plugins import subclasses
 from mrfjax.icpc import classifiers
 from mrfjax.icpc.parts import Part
-from mrfjax.plugins import subclasses
 
 
 def flatten(part: Part) -> tuple[Any, dict[str, np.ndarray]]:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
+from mrfjax.core.loop import Progress
 from mrfjax.icpc.context import WideContext
 from mrfjax.icpc.course import Course, Lesson
 from mrfjax.icpc.examples import Examples, Summary, grey_scale, label_values, variation
@@ -17,7 +18,6 @@ from mrfjax.icpc.parts import floats, generator
 from mrfjax.icpc.recipe import Recipe, default
 from mrfjax.icpc.sampling import draw
 from mrfjax.icpc.storage import flatten
-from mrfjax.loop import Progress
 
 
 def fit(

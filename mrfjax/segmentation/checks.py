@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfjax.settings import require_count, require_range
+from mrfjax.core.settings import require_count, require_range
 
 MAX_CLASSES = 255
 MAX_CHANNELS = 16

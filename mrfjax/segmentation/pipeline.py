@@ -8,16 +8,16 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
+from mrfjax.core.loop import Progress
+from mrfjax.core.settings import as_spacing
 from mrfjax.energies.mrf import MRF
-from mrfjax.estimation.em import estimate
-from mrfjax.loop import Progress
 from mrfjax.segmentation import checks
+from mrfjax.segmentation.em.estimate import estimate
 from mrfjax.segmentation.foreground import Foreground
 from mrfjax.segmentation.result import Segmentation
 from mrfjax.segmentation.units import Units
-from mrfjax.settings import as_spacing
 from mrfjax.solvers.base import Solver, require_solver
-from mrfjax.solvers.driver import solve
+from mrfjax.solvers.solve import solve
 
 # Up to this many sites times classes, EM is over in a few seconds, and is faster if it never pauses to report.
 _QUICK_COSTS = 2**24

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mrfjax.estimation.result import Estimate
-from mrfjax.loop import Status
+from mrfjax.core.loop import Status
+from mrfjax.segmentation.em.result import Estimate
 from mrfjax.segmentation.foreground import Foreground
 from mrfjax.segmentation.units import Units
-from mrfjax.solvers.driver import Solution
+from mrfjax.solvers.solve import Solution
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

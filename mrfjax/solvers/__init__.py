@@ -1,6 +1,6 @@
 """`solve`, and a file for each solver."""
 
-from mrfjax.plugins import find
+from mrfjax.core.plugins import find
 from mrfjax.solvers.base import Solver
 
 SOLVERS = find(__name__, Solver, lambda kind: vars(kind).get("name"))

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from mrfjax.core.settings import require_count, require_range
+from mrfjax.core.values import as_float, raise_if_any
+from mrfjax.core.xla import unfused
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import odds
 from mrfjax.energies.mrf import MRF, invalid_values
-from mrfjax.energies.values import as_float, raise_if_any
-from mrfjax.fusion import apart
-from mrfjax.settings import require_count, require_range
 from mrfjax.solvers import icm, sampling
 from mrfjax.solvers.base import Scope, Solver, Step, number, static
 from mrfjax.solvers.icm import Labels
@@ -21,12 +21,12 @@ from mrfjax.solvers.icm import Labels
 
 def _boltzmann(costs: Float[Array, "K *grid"], temperature: Array, uniform: Float[Array, "*grid"]) -> Labels:
     """Each site's label, drawn in proportion to `exp(-cost / temperature)`."""
-    return apart(sampling.in_proportion, odds(costs, temperature), uniform)
+    return unfused(sampling.in_proportion, odds(costs, temperature), uniform)
 
 
 def gibbs_sweep(graph: FactorGraph, labels: Labels, temperature: Array, key: Array) -> Labels:
     """Draw each site again from its conditional distribution."""
-    uniform = apart(functools.partial(sampling.field, shape=graph.shape), key)
+    uniform = unfused(functools.partial(sampling.field, shape=graph.shape), key)
     return icm.sweep(graph, labels, lambda costs, _: _boltzmann(costs, temperature, uniform))
 
 
@@ -41,8 +41,8 @@ def sample(mrf: MRF, key: Array, *, sweeps: int = 100, temperature: ArrayLike = 
         raise TypeError(f"Gibbs sampling needs an MRF, but got {type(mrf).__name__}")
     require_count("sweeps", sweeps)
     require_range("temperature", temperature, "(0, inf)")
-    labels, objections = _sample(mrf, key, jnp.int32(sweeps), as_float(temperature))
-    raise_if_any(objections)
+    labels, violations = _sample(mrf, key, jnp.int32(sweeps), as_float(temperature))
+    raise_if_any(violations)
     return labels
 
 

@@ -8,8 +8,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.energies.values import as_float
-from mrfjax.settings import require_count
+from mrfjax.core.settings import require_count
+from mrfjax.core.values import as_float
 
 
 class Scope(enum.IntEnum):
@@ -66,7 +66,7 @@ class Solver(eqx.Module):
     def announce(self, num_sites: int, grid_size: int) -> None:
         """Warn, before any work, if a grid with this many sites in its mask would take very long."""
 
-    def objections(self, problem: Any) -> dict[str, Bool[Array, ""]]:
+    def violations(self, problem: Any) -> dict[str, Bool[Array, ""]]:
         """Messages about values that the solver cannot handle, each with whether it applies."""
         return {}
 

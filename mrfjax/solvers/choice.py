@@ -1,10 +1,10 @@
 """Which solvers suit an energy."""
 
-from mrfjax.plugins import find
+from mrfjax.core.plugins import find
 from mrfjax.solvers.base import Scope, Solver
-from mrfjax.solvers.cross_entropy import CrossEntropy
-from mrfjax.solvers.tiled import TiledCrossEntropy
-from mrfjax.solvers.tree_reweighted import TreeReweighted
+from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy
+from mrfjax.solvers.cross_entropy.tiled import TiledCrossEntropy
+from mrfjax.solvers.message_passing.tree_reweighted import TreeReweighted
 
 
 def best_solver(scope: Scope, num_labels: int) -> Solver:

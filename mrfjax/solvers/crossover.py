@@ -9,12 +9,12 @@ import itertools
 import jax.numpy as jnp
 import numpy as np
 
-from mrfjax import grid
+from mrfjax.core import grid
+from mrfjax.core.grid import Offset
+from mrfjax.core.regions import region_totals
 from mrfjax.energies.conditional import FORBIDDEN
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import pick
-from mrfjax.grid import Offset
-from mrfjax.regions import region_totals
 from mrfjax.solvers.icm import Labels
 
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from mrfjax.core.xla import unfused
 from mrfjax.energies.conditional import colouring, conditional_costs
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import cheapest, pick
-from mrfjax.fusion import apart
 from mrfjax.solvers.base import Scope, Solver, Step, static
 
 Labels = Int[Array, "*grid"]
@@ -27,7 +27,7 @@ def sweep(
 
     def visit(turn: Array, labels: Labels) -> Labels:
         chosen = colours == (turn % count).astype(colours.dtype)
-        costs = apart(conditional_costs, graph, labels, chosen)
+        costs = unfused(conditional_costs, graph, labels, chosen)
         return jnp.where(chosen, choose(costs, labels), labels)
 
     return lax.fori_loop(0, times * count, visit, labels)

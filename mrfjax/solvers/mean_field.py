@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from mrfjax.core.settings import require_range
+from mrfjax.core.xla import unfused
 from mrfjax.energies.conditional import colouring, expected_costs
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import above_least, boltzmann, likeliest
-from mrfjax.fusion import apart
-from mrfjax.settings import require_range
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static
 
 Field = Float[Array, "K *grid"]
@@ -24,7 +24,7 @@ def sweep(graph: FactorGraph, probabilities: Field, update: Callable[[Field, Fie
     colours, count = colouring(graph)
 
     def visit(colour: Array, probabilities: Field) -> Field:
-        costs = apart(expected_costs, graph, probabilities)
+        costs = unfused(expected_costs, graph, probabilities)
         return jnp.where(colours[None] == colour, update(costs, probabilities), probabilities)
 
     return lax.fori_loop(0, count, visit, probabilities)

@@ -5,11 +5,11 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
+from mrfjax.core.settings import require_range
+from mrfjax.core.xla import unfused
 from mrfjax.energies.conditional import FORBIDDEN
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import boltzmann, lesser, likeliest, normalised, total
-from mrfjax.fusion import apart
-from mrfjax.settings import require_range
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, static
 from mrfjax.solvers.mean_field import Field, sweep
 
@@ -46,9 +46,9 @@ class RelaxationLabeling(Solver):
         old, coupling = state
 
         def update(costs: Field, probabilities: Field) -> Field:
-            mean = apart(lambda: total(probabilities * lesser(costs, FORBIDDEN)))
+            mean = unfused(lambda: total(probabilities * lesser(costs, FORBIDDEN)))
             support = (mean[None] - lesser(costs, FORBIDDEN)) * (self.rate / coupling)
-            return normalised(apart(lambda: probabilities * (1 + jnp.clip(support, _LEAST_SUPPORT, 1))))
+            return normalised(unfused(lambda: probabilities * (1 + jnp.clip(support, _LEAST_SUPPORT, 1))))
 
         new = sweep(graph, old, update)
         labels = likeliest(new)

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
+from mrfjax.core.grid import Shape
+from mrfjax.core.hashing import mix
+from mrfjax.core.xla import unfused
 from mrfjax.energies.labelwise import UNROLLED_LABELS, label_dtype
-from mrfjax.fusion import apart
-from mrfjax.grid import Shape
-from mrfjax.hashing import mix
 
 RESOLUTION = 2**30
 """Uniform draws are integers below this."""
@@ -25,7 +25,7 @@ RESOLUTION = 2**30
 def tags(key: Array, *shapes: Shape) -> list[UInt32[Array, "2 *shape"]]:
     """Tags in each shape. They come from one draw, because each draw is a dozen kernels to compile."""
     ends = list(itertools.accumulate(map(math.prod, shapes)))
-    parts = jnp.split(apart(lambda: jax.random.bits(key, (2, ends[-1]), jnp.uint32)), ends[:-1], axis=1)
+    parts = jnp.split(unfused(lambda: jax.random.bits(key, (2, ends[-1]), jnp.uint32)), ends[:-1], axis=1)
     return [part.reshape(2, *shape) for part, shape in zip(parts, shapes, strict=True)]
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import norm
 
 import mrfjax as mj
-from mrfjax import grid
+from mrfjax.core import grid
 from tests import plain
 
 RANDOM = np.random.default_rng(0)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from jax.sharding import Mesh
 
-from mrfjax import devices, icpc
+from mrfjax import icpc
+from mrfjax.core import devices
 from tests.icpc import plain
 from tests.programs import compiled, largest_exchange, rounded_products
 

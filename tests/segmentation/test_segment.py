@@ -4,9 +4,9 @@ import pytest
 from scipy import ndimage
 
 from mrfjax import ICM, CrossEntropy, TiledCrossEntropy, phantoms
+from mrfjax.core.loop import Status
 from mrfjax.io import Image
-from mrfjax.loop import Status
-from mrfjax.segmentation import segment
+from mrfjax.segmentation.pipeline import segment
 from tests.segmentation.scenes import IMAGE, TRUTH, error
 
 

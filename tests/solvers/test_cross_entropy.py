@@ -8,7 +8,7 @@ from scipy import stats
 
 import mrfjax as mj
 from mrfjax.solvers import sampling
-from mrfjax.solvers.cross_entropy import Population
+from mrfjax.solvers.cross_entropy.cross_entropy import Population
 from tests import plain
 
 KEY = jax.random.key(0)

@@ -6,7 +6,7 @@ import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import mrfjax as mj
-from mrfjax import devices
+from mrfjax.core import devices
 from tests import plain
 from tests.programs import compiled, largest_exchange
 

@@ -7,7 +7,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import maximum_flow
 
 import mrfjax as mj
-from mrfjax.regions import region_totals
+from mrfjax.core.regions import region_totals
 from mrfjax.solvers.crossover import crossover
 from tests import plain
 

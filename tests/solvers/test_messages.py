@@ -4,7 +4,7 @@ import pytest
 from scipy.special import logsumexp
 
 from mrfjax.energies.graph import Table
-from mrfjax.solvers.messages import min_sum, sum_product
+from mrfjax.solvers.message_passing.messages import min_sum, sum_product
 
 RANDOM = np.random.default_rng(0)
 DISTANCES = np.abs(np.subtract.outer(range(20), range(20))).astype(float)

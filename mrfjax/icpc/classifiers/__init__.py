@@ -1,7 +1,7 @@
 """Classifiers. Each is a file here, with a `Classifier` that holds settings and the `Rule` that it learns."""
 
+from mrfjax.core.plugins import find
 from mrfjax.icpc.classifiers.base import Classifier
-from mrfjax.plugins import find
 
 
 def by_name() -> dict[str, type]:

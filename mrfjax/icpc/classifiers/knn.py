@@ -5,11 +5,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from mrfjax.core.settings import require_count
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Samples
 from mrfjax.icpc.search import nearest_classes
 from mrfjax.icpc.tree import WIDTH, Tree, build
-from mrfjax.settings import require_count
 
 
 class Prototypes(Rule):

@@ -12,10 +12,10 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
 from mrfjax.icpc.parts import Fitted, generator, single
-from mrfjax.settings import require_count, require_range
 
 Layers = tuple[tuple[Float[Array, "inputs outputs"], Float[Array, " outputs"]], ...]
 

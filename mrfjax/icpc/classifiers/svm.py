@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.classifiers.base import Classifier, Rule
 from mrfjax.icpc.moments import Moments, Samples
 from mrfjax.icpc.parts import Fitted, single
 from mrfjax.icpc.reductions import Projection
-from mrfjax.settings import require_count, require_range
 
 _MAX_NEWTON_STEPS = 30
 _LEAST_EIGENVALUE = 1e-6

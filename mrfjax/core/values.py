@@ -1,0 +1,43 @@
+"""Users' numbers and functions as pytree leaves of one type, so that equal shapes compile once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from mrfjax.core.grid import Offset
+
+
+def is_concrete(tree: Any) -> bool:
+    """Whether the values can be read here, which they cannot under a JAX transformation."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def raise_if_any(violations: dict[str, Array]) -> None:
+    """Raise the first message that applies, if the values can be read here."""
+    if is_concrete(violations):
+        for message, applies in jax.block_until_ready(violations).items():
+            if applies:
+                raise ValueError(message)
+
+
+def as_float(value: Any) -> Array:
+    """`value` as a float32 array, from any dtype, byte order or memory layout."""
+    if not isinstance(value, jax.Array) and is_concrete(value):
+        value = np.asarray(value, np.float32)
+    # A constant stays readable inside `jit`, where it can still be checked and its structure used.
+    with jax.ensure_compile_time_eval():
+        return jnp.asarray(value, jnp.float32)
+
+
+def as_pytree(function: Callable) -> Callable:
+    """A plain function becomes static. A callable pytree keeps its arrays traced."""
+    return jax.tree_util.Partial(function) if jax.tree_util.all_leaves([function]) else function
+
+
+def as_offsets(offsets: Sequence[Sequence[int]]) -> tuple[Offset, ...]:
+    """Offsets as hashable tuples."""
+    return tuple(tuple(int(step) for step in offset) for offset in offsets)

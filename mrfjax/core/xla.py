@@ -1,0 +1,93 @@
+"""Every workaround for XLA, each with its reason, and every choice that depends on the back end.
+
+The CPU back end recomputes a cheap-looking producer inside each of its consumers, and does not vectorise a loop that
+has a `dynamic_slice` fused into it. Either makes our inner loops ten times slower or more.
+
+`vmap` gives each member of a batch its own copy of a `while_loop`'s counter. Branches on that counter then run both
+ways, and inner loops select between whole arrays in every iteration. `any_in_batch` and `if_running` keep it shared.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array, Bool
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+# With more shifts than this in one loop, LLVM gives up on vectorising it.
+_ITEMS_PER_LOOP = 6
+# An accelerator has about this many times a CPU's lanes to fill.
+_ACCELERATOR_FACTOR = 64
+
+
+def unfused(function: Callable[..., Output], *args: Any) -> Output:
+    """`function(*args)`, compiled apart: its inputs and outputs are real arrays, each computed once."""
+    function = jax.jit(function)
+    shapes = jax.eval_shape(function, *args)
+
+    def never(*_: Any) -> Output:
+        return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+
+    def on_cpu(*args: Any) -> Output:
+        # The CPU back end drops barriers before it fuses, but it never fuses across a branch.
+        return lax.cond(lax.optimization_barrier(jnp.bool_(True)), function, never, *args)
+
+    def elsewhere(*args: Any) -> Output:
+        return lax.optimization_barrier(function(*args))
+
+    return lax.platform_dependent(*args, cpu=on_cpu, default=elsewhere)
+
+
+def round_up(length: int) -> int:
+    """A length that threads can share evenly. The CPU back end may not vectorise a loop over any other."""
+    return length + -length % 192
+
+
+def fold(add: Callable[[Output, Item], Output], items: Sequence[Item], total: Output) -> Output:
+    """`functools.reduce`, compiled a few items at a time. A loop that holds dozens of shifts is not vectorised."""
+    for start in range(0, len(items), _ITEMS_PER_LOOP):
+        part = functools.partial(functools.reduce, add, items[start : start + _ITEMS_PER_LOOP])
+        total = part(total) if start + _ITEMS_PER_LOOP >= len(items) else unfused(part, total)
+    return total
+
+
+def batch_size(on_cpu: int) -> int:
+    """A batch that stays in a CPU's cache, or one that is large enough to fill an accelerator."""
+    return on_cpu if jax.default_backend() == "cpu" else on_cpu * _ACCELERATOR_FACTOR
+
+
+def lanes(values_on_cpu: int, values_each: int, most: int) -> int:
+    """How many items of `values_each` to take at once: about a batch, or `most`, in a number that fills vectors."""
+    return 64 * max(1, min(batch_size(values_on_cpu) // values_each, most) // 64)
+
+
+@custom_vmap
+def any_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """`flag`. Under `vmap`, whether it holds for any member."""
+    return flag
+
+
+@any_in_batch.def_vmap
+def _any_member(size: int, batched: Any, flags: Array) -> tuple[Array, bool]:
+    return any_in_batch(flags.any()), False
+
+
+@custom_vmap
+def if_running(running: Bool[Array, ""], new: Any, old: Any) -> Any:
+    """`new`, in a loop that goes on while `any_in_batch(running)`. Under `vmap`, members that have ended keep `old`."""
+    return new
+
+
+@if_running.def_vmap
+def _each_member(size: int, batched: Any, running: Array, new: Any, old: Any) -> tuple[Any, Any]:
+    def choose(running: Array, new: Any, old: Any) -> Any:
+        return jax.tree.map(lambda new, old: jnp.where(running, new, old), new, old)
+
+    axes = jax.tree.map(lambda flag: 0 if flag else None, batched)
+    return jax.vmap(choose, tuple(axes))(running, new, old), jax.tree.map(lambda _: True, new)

@@ -1,0 +1,1 @@
+"""Fitting the parameters of an MRF to labelled images."""

@@ -1,0 +1,1 @@
+"""The cross-entropy solver of Wu and Chung, and its tiled form."""

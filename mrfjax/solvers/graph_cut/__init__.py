@@ -1,0 +1,1 @@
+"""Expansion moves, and the maximum flows that find them."""

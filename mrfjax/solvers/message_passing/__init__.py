@@ -1,0 +1,1 @@
+"""Belief propagation and tree-reweighted messages."""

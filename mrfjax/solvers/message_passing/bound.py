@@ -1,0 +1,59 @@
+"""A lower bound on a pairwise energy, from any messages at all (Wainwright, Jaakkola and Willsky, 2005).
+
+The edges of one offset form chains. Messages say how to share each site's unary cost between the chains
+through it, and the chains' exact minima add up to no more than the minimum of the whole.
+"""
+
+import jax.numpy as jnp
+from jax import lax
+from jax.sharding import Mesh
+from jaxtyping import Array, Float
+
+from mrfjax.core import devices, grid
+from mrfjax.energies.graph import Edges, FactorGraph
+from mrfjax.solvers.message_passing.lattice import LEFT, RIGHT, Lattice, Messages
+from mrfjax.solvers.message_passing.messages import min_sum
+
+_HARD = 1e18
+
+
+def lower_bound(graph: FactorGraph, lattice: Lattice, to_left: Messages, to_right: Messages) -> Float[Array, ""]:
+    if not graph.edges:
+        return jnp.float32(0)
+    left, right = lattice.arrivals(to_left, LEFT), lattice.arrivals(to_right, RIGHT)
+    along = [
+        lattice.unit * lattice.layout.merge(left[link] + left[link + 1], right[link] + right[link + 1])
+        for link in range(0, len(left), 2)
+    ]
+    share = (graph.unary + sum(along)) / len(along)
+    return jnp.sum(
+        jnp.array(
+            [_chain_minima(share - own, edges, graph.mesh) for own, edges in zip(along, graph.edges, strict=True)]
+        )
+    )
+
+
+def _chain_minima(costs: Float[Array, "K *grid"], edges: Edges, mesh: Mesh | None) -> Float[Array, ""]:
+    """Dynamic programming along all the chains at once."""
+    offset, weight, table = max(edges.ends(), key=lambda end: end[0])
+    # Lowering a cost keeps the bound valid, and finite ones never make zero times infinity.
+    weight = jnp.minimum(weight, _HARD)
+    table = table.with_values(jnp.minimum(table.values, _HARD))
+    axis = next(axis for axis, step in enumerate(offset) if step)
+    back = (0, 0, *(-step for step in offset[:axis] + offset[axis + 1 :]))
+
+    def in_slabs(array: Array) -> Array:
+        """Slabs one step thick, as (slabs, K, step, *other axes)."""
+        array = jnp.moveaxis(array, axis + 1, 0)
+        array = devices.split(array, mesh, 2) if array.ndim > 2 else array
+        array = grid.pad(array, [0], [-len(array) % offset[axis]])
+        return array.reshape(-1, offset[axis], *array.shape[1:]).swapaxes(1, 2)
+
+    def advance(message: Array, slab: tuple[Array, Array]) -> tuple[Array, Array]:
+        costs = slab[0] + message
+        floor = costs.min(0, keepdims=True)
+        sent = min_sum(lambda labels: costs[labels] - floor, slab[1][0], table)
+        return grid.shift(sent, back), floor.sum()
+
+    slabs = in_slabs(costs), in_slabs(weight[None])
+    return lax.scan(advance, jnp.zeros_like(slabs[0][0]), slabs)[1].sum()
