@@ -33,6 +33,12 @@ def as_float(value: Any) -> Array:
         return jnp.asarray(value, jnp.float32)
 
 
+def as_mask(mask: Any) -> Any:
+    """The one rule for masks: a site is inside where the mask is neither 0 nor NaN. NumPy input stays on the host."""
+    values = mask if isinstance(mask, jax.Array) else np.asarray(mask)
+    return values if values.dtype == bool else (values != 0) & (values == values)
+
+
 def as_pytree(function: Callable) -> Callable:
     """A plain function becomes static. A callable pytree keeps its arrays traced."""
     return jax.tree_util.Partial(function) if jax.tree_util.all_leaves([function]) else function

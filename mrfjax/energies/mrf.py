@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax.core import devices, grid
 from mrfjax.core.grid import Shape
-from mrfjax.core.values import as_float, as_pytree, is_concrete
+from mrfjax.core.values import as_float, as_mask, as_pytree, is_concrete
 from mrfjax.core.xla import unfused
 from mrfjax.energies.graph import Factor, FactorGraph
 from mrfjax.energies.labelwise import least
@@ -53,7 +53,7 @@ class MRF(eqx.Module):
             if not isinstance(prior, Prior):
                 raise TypeError(f"expected a prior such as Potts(1.0), but got {type(prior).__name__}")
         self.priors = priors
-        self.mask = None if mask is None else jnp.asarray(np.asarray(mask) != 0 if _on_host(mask) else mask, bool)
+        self.mask = None if mask is None else jnp.asarray(as_mask(mask))
         if self.mask is not None and self.mask.shape != self.shape:
             raise ValueError(f"the mask has shape {self.mask.shape}, but the grid has {self.shape}")
 
@@ -167,10 +167,6 @@ class Opaque(eqx.Module):
 
 
 Energy = MRF | BlackBox
-
-
-def _on_host(array: ArrayLike) -> bool:
-    return not isinstance(array, jax.Array)
 
 
 def _checked(labels: ArrayLike, shape: Shape, num_labels: int, mask: Array | None) -> Array:
