@@ -82,14 +82,19 @@ def _add_from(costs: Array, total: Array, site: Offset) -> Array:
 
 
 def expected_costs(graph: FactorGraph, probabilities: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
-    """`conditional_costs`, averaged over neighbours that draw their labels independently. Pairs only."""
+    """`conditional_costs`, averaged over neighbours that draw their labels independently. Pairs only.
+
+    A Potts factor's weight may be one number, which saves reading an array of them. Where the probabilities are 0
+    outside the mask, that is right up to a constant at each site.
+    """
 
     def add(costs: Array, end: tuple[Offset, Array, Table]) -> Array:
         offset, weight, table = end
         theirs, weight = grid.shift(probabilities, (0, *offset)), _bounded(weight)
         values = _bounded(table.values)
         if table.band == 0:
-            return costs + for_each_label(_bounded(weight * values[0, -1]), len(costs)) * (1 - theirs)
+            penalty = for_each_label(_bounded(weight * values[0, -1]), len(costs))
+            return costs + trailing(penalty, costs.ndim) * (1 - theirs)
         mean = jnp.tensordot(values, theirs, 1, precision="highest")
         return costs + _bounded(for_each_label(weight, len(costs)) * mean)
 

@@ -20,12 +20,13 @@ _HOT, _COLD, _COOLING_STEPS = 1.0, 0.02, 60
 
 
 def sweep(graph: FactorGraph, probabilities: Field, update: Callable[[Field, Field], Field]) -> Field:
-    """Visit the sites one colour at a time, and give them `update(expected costs, probabilities)`."""
+    """Visit the sites in the mask one colour at a time, and give them `update(expected costs, probabilities)`."""
     colours, count = colouring(graph)
+    colours = unfused(lambda: jnp.where(graph.inside, colours, count))
 
     def visit(colour: Array, probabilities: Field) -> Field:
         costs = unfused(expected_costs, graph, probabilities)
-        return jnp.where(colours[None] == colour, update(costs, probabilities), probabilities)
+        return jnp.where((colours == colour.astype(colours.dtype))[None], update(costs, probabilities), probabilities)
 
     return lax.fori_loop(0, count, visit, probabilities)
 
