@@ -15,5 +15,6 @@ experiment:
   wide_tests: null
   wide_radius: null
   position: false
+  feature: null
   order: random
   max_steps: 100

@@ -15,5 +15,6 @@ experiment:
   wide_tests: 1
   wide_radius: null
   position: false
+  feature: null
   order: random
   max_steps: 100

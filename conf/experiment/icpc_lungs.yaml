@@ -15,5 +15,6 @@ experiment:
   wide_tests: 3
   wide_radius: 2
   position: true
+  feature: null
   order: random
   max_steps: 100

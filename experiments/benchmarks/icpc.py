@@ -15,8 +15,8 @@ import numpy as np
 
 from mrfjax import icpc
 from mrfjax.core.grid import ball
-from mrfjax.icpc.context import simplex
-from mrfjax.icpc.cycles import FLIPS_TO_OSCILLATE
+from mrfjax.icpc.features.context import simplex
+from mrfjax.icpc.iteration.cycles import FLIPS_TO_OSCILLATE
 from mrfjax.io.models import load_model, save_model
 
 from .icpc_data import error_percent, mean_jaccard, read_split
@@ -53,7 +53,7 @@ def kd_tree_icpc(
         windows = np.lib.stride_tricks.sliding_window_view(padded, image.shape)
         return np.stack([windows[y + reach, x + reach].ravel() for y, x in ball(radius, 2, centre=centre)])
 
-    grey = np.asarray(model.grey(image[None])).ravel()
+    grey = model.grey(image[None])[:].ravel()
     values = around(grey, radii[0], np.nan, True)
     features = np.r_[np.indices(image.shape, np.float32).reshape(2, -1), np.where(np.isnan(values), grey, values)].T
     codes = np.pad(simplex(len(model.label_values)), [(0, 1), (0, 0)]).astype(np.float32)

@@ -33,6 +33,7 @@ def classify(
     wide_tests: int | None,
     wide_radius: float | None,
     position: bool,
+    feature: Any,
     order: str,
     max_steps: int,
 ) -> Report:
@@ -44,6 +45,7 @@ def classify(
         wide_tests: How many test images the wide settings take. None is all of them.
         wide_radius: The r from which a setting is wide. So is every rho but the least; the least r and rho never are.
         position: Whether a pixel's coordinates are features.
+        feature: A further `Feature`, as from `+feature=derivatives`, or None.
         order: The visiting order: random, raster or colouring.
         max_steps: The most cycles over an image.
     """
@@ -58,6 +60,8 @@ def classify(
         (radius, context): icpc.paper(radius, context, position, classifier=run.classifier, order=order)
         for radius, context in itertools.product(radii, sorted(context_radii))
     }
+    if feature is not None:
+        recipes = {radii: one.replace(features=(*one.features, feature)) for radii, one in recipes.items()}
     data = run.load()
     if not data.training or any(case.truth is None for case in [*data.training, *data.cases]):
         raise ValueError("ICPC needs labelled images to train and to test on, as from data=shapes or data=folder")

@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from mrfjax.icpc import Classifier, Feature, Recipe
 
 RecipeName = enum.StrEnum("RecipeName", "default paper")
-FeatureName = enum.StrEnum("FeatureName", "rings neighbourhood derivatives")
 ContextName = enum.StrEnum("ContextName", "wide labels")
 OrderName = enum.StrEnum("OrderName", "random raster colouring")
 ReductionName = enum.StrEnum("ReductionName", "none whitening pca lda")
@@ -19,7 +18,7 @@ class Choices:
     """A named recipe, and what to change in it. None changes nothing."""
 
     recipe: RecipeName | None
-    features: FeatureName | None
+    features: str | None
     radius: float | None
     scales: str | None
     position: bool
@@ -64,12 +63,15 @@ class Choices:
 
     def _grey_features(self, usual: "Feature") -> "Feature":
         from mrfjax import icpc
+        from mrfjax.icpc.features import by_name
 
-        kinds = {"rings": icpc.Rings, "neighbourhood": icpc.Neighbourhood, "derivatives": icpc.GaussianDerivatives}
-        kind = kinds[self.features] if self.features else icpc.Neighbourhood if self.radius is not None else type(usual)
-        if kind is icpc.Neighbourhood and self.scales is not None:
+        kind = type(usual) if self.radius is None else icpc.Neighbourhood
+        if self.features:
+            kind = _named("--features", self.features, by_name(), icpc.Function, icpc.Position)
+        settings = {field.name for field in dataclasses.fields(kind)}
+        if self.scales is not None and "scales" not in settings:
             raise ValueError("--scales needs --features rings or --features derivatives")
-        if kind is not icpc.Neighbourhood and self.radius is not None:
+        if self.radius is not None and "radius" not in settings:
             raise ValueError(f"--radius belongs to --features neighbourhood, not to --features {self.features}")
         try:
             scales = None if self.scales is None else [float(scale) for scale in self.scales.split(",")]
@@ -85,12 +87,14 @@ class Choices:
             if self.classifier not in (None, "knn"):
                 raise ValueError(f"--neighbours belongs to --classifier knn, not to --classifier {self.classifier}")
             return icpc.NearestNeighbours(self.neighbours)
-        if self.classifier is None:
-            return None
-        kinds = {name: kind for name, kind in by_name().items() if kind is not icpc.ScikitLearn}
-        if self.classifier not in kinds:
-            raise ValueError(f"--classifier is {self.classifier!r}; expected one of {', '.join(sorted(kinds))}")
-        return kinds[self.classifier]()
+        return _named("--classifier", self.classifier, by_name(), icpc.ScikitLearn)() if self.classifier else None
+
+
+def _named(option: str, name: str, kinds: dict[str, type], *only_in_python: type) -> Any:
+    kinds = {word: kind for word, kind in kinds.items() if kind not in only_in_python}
+    if name not in kinds:
+        raise ValueError(f"{option} is {name!r}; expected one of {', '.join(kinds)}")
+    return kinds[name]
 
 
 def _given(**options: Any) -> dict[str, Any]:

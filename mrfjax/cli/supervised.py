@@ -9,7 +9,7 @@ import typer
 
 from mrfjax.cli.canvases import Canvases
 from mrfjax.cli.options import Images, Output, Seed
-from mrfjax.cli.recipes import Choices, ContextName, FeatureName, OrderName, RecipeName, ReductionName
+from mrfjax.cli.recipes import Choices, ContextName, OrderName, RecipeName, ReductionName
 from mrfjax.cli.terminal import describe_ending, for_each, naming, tell, with_progress
 
 if TYPE_CHECKING:
@@ -31,7 +31,9 @@ def train(
     recipe: Annotated[
         RecipeName | None, typer.Option(help="The most accurate recipe, or the paper's. The options below change it.")
     ] = None,
-    features: Annotated[FeatureName | None, typer.Option(help="What a classifier sees of the image.")] = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as rings, neighbourhood or derivatives.")
+    ] = None,
     radius: Annotated[
         float | None, typer.Option(help="Use the grey values within this many pixels. Implies --recipe paper.")
     ] = None,

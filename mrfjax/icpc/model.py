@@ -3,23 +3,21 @@
 import math
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from mrfjax.core.settings import as_spacing
 from mrfjax.icpc.classifiers.base import Rule
-from mrfjax.icpc.context import WideContext
+from mrfjax.icpc.classifiers.reductions import Projection
+from mrfjax.icpc.features.context import WideContext
+from mrfjax.icpc.grey import Standardised, mean_and_spread
 from mrfjax.icpc.parts import Fitted, Part, floats, single
 from mrfjax.icpc.recipe import Recipe
-from mrfjax.icpc.reductions import Projection
 
 Spacing = tuple[float, ...]
 
-_SAME_SPACING = 0.02
-_MAX_ENLARGEMENT = 64
-_BRIGHTEST = 1e12
+_SAME_SPACING = 0.02  # Resampling by less than this would blur more than it corrects.
+_MAX_ENLARGEMENT = 64  # In pixels. More comes from a spacing in other units, and would exhaust the memory.
 
 
 class Stage(Part):
@@ -50,7 +48,7 @@ class Model(Part):
     stages: tuple[Stage, ...]
     """C, which sees the features x_i, and then each C+, which sees (c_i, x_i)."""
     connected: tuple[int, ...] = eqx.field(static=True, default=())
-    """The classes whose stray regions are pruned."""
+    """The classes whose islands are pruned."""
     sides: tuple[int, ...] = eqx.field(static=True, default=())
     """The longest side of the smallest training image, and of the largest."""
 
@@ -63,22 +61,9 @@ class Model(Part):
     def ndim(self) -> int:
         return len(self.spacing)
 
-    def grey(self, image: Array | np.ndarray) -> Float[ArrayLike, "channels *grid"]:
-        """The values that features are made from: float32, of about unit spread, NaN where any is not finite.
-
-        An offset is taken off before the rounding to float32, so that it costs no digits.
-        """
-        traced = isinstance(image, jax.core.Tracer) or isinstance(self.origin, jax.core.Tracer)
-        xp = jnp if traced else np
-        values = jnp.asarray(image, float) if traced else np.asarray(image, np.float64)
-        values = xp.where(xp.isfinite(values).all(axis=0, keepdims=True), values, np.nan)
-        origin, unit = (xp.asarray(part).reshape(-1, *(1,) * self.ndim) for part in (self.origin, self.unit))
-        if self.normalised:
-            axes, there = tuple(range(1, values.ndim)), ~xp.isnan(values)
-            count = xp.maximum(there.sum(axes, keepdims=True), 1)
-            origin = xp.where(there, values, 0).sum(axes, keepdims=True) / count
-            unit = xp.sqrt((xp.where(there, values - origin, 0) ** 2).sum(axes, keepdims=True) / count)
-        return ((values - origin) / xp.where(unit > 0, unit, 1)).clip(-_BRIGHTEST, _BRIGHTEST).astype(np.float32)
+    def grey(self, image: Float[Array | np.ndarray, "channels *grid"]) -> Standardised:
+        """The values that features are made from, of about unit spread."""
+        return Standardised(image, *(mean_and_spread(image) if self.normalised else (self.origin, self.unit)))
 
     def zooms(self, spacing: Spacing, stride: int = 1) -> tuple[float, ...]:
         """The pixels of a stage's grid for each pixel of an image, along each axis.
@@ -95,24 +80,3 @@ class Model(Part):
             )
         ratios[np.abs(ratios - 1) < _SAME_SPACING] = 1
         return floats(ratios / np.maximum(1, np.rint(stride * min(self.spacing) / np.array(self.spacing))))
-
-
-def as_array(values: ArrayLike, name: str) -> Array | np.ndarray:
-    """An array of real numbers with at least one pixel, or a ValueError."""
-    array = values if isinstance(values, jax.core.Tracer) else np.asarray(values)
-    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)):
-        raise ValueError(f"{name} holds {array.dtype} values; expected real numbers")
-    if array.ndim == 0 or array.size == 0:
-        raise ValueError(f"{name} has shape {array.shape}; expected a grid with at least one pixel")
-    return array
-
-
-def channels_first(image: ArrayLike, channel_axis: int | None, name: str) -> Array | np.ndarray:
-    """An image as (channels, *grid), or a ValueError."""
-    array = as_array(image, name)
-    if channel_axis is None:
-        return array[None]
-    if array.ndim < 2 or not -array.ndim <= channel_axis < array.ndim:
-        raise ValueError(f"{name} has shape {array.shape}; expected a grid and channels on axis {channel_axis}")
-    axis = channel_axis % array.ndim
-    return array.transpose(axis, *(other for other in range(array.ndim) if other != axis))

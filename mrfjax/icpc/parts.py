@@ -1,22 +1,27 @@
 """The base of everything that a recipe or a model is made of."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
+from mrfjax.core.plugins import find
+
 Fitted = Array | np.ndarray
 """Numbers that training found. `single` converts them."""
 
 
 class Part(eqx.Module):
-    """An immutable pytree that a model file can hold, under its class's name and its fields' names.
-
-    A field may hold numbers, strings, None, arrays, other parts, and tuples of these. Loading calls the
-    constructor with the fields as keyword arguments.
+    """An immutable pytree that a model file can hold: its fields are numbers, strings, None, arrays, other parts,
+    and tuples of these. Loading calls the constructor with the fields as keyword arguments.
     """
+
+
+def in_folder(package: str, base: type) -> Callable[[], dict[str, type]]:
+    """A function that finds each kind of `base` in a package, under the name of its file."""
+    return lambda: find(package, base, lambda kind: kind.__module__.rpartition(".")[2])
 
 
 def floats(values: Iterable[float]) -> tuple[float, ...]:

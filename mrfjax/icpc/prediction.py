@@ -1,7 +1,8 @@
-"""Prediction: steps 1 to 4 of section 2.4."""
+"""Prediction. The paper's steps are in `iteration/cycles.py`, and those of wide context in `iteration/cascade.py`."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,15 +12,18 @@ from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from mrfjax.core import devices, grid
-from mrfjax.core.loop import Progress, Status
+from mrfjax.core.loop import Progress
 from mrfjax.core.settings import as_spacing, require_count
-from mrfjax.energies.labelwise import likeliest
-from mrfjax.icpc import cycles
-from mrfjax.icpc.cascade import Scene, estimates
-from mrfjax.icpc.context import LabelContext
-from mrfjax.icpc.filters import Maps
-from mrfjax.icpc.model import Model, channels_first
-from mrfjax.icpc.orders import Schedule
+from mrfjax.core.values import is_concrete
+from mrfjax.icpc.features.context import LabelContext
+from mrfjax.icpc.grey import channels_first
+from mrfjax.icpc.iteration import cascade, cycles
+from mrfjax.icpc.iteration.blocks import PIXELS_PER_BLOCK
+from mrfjax.icpc.iteration.orders import Schedule
+from mrfjax.icpc.iteration.pyramid import Pyramid
+from mrfjax.icpc.iteration.stages import Stages
+from mrfjax.icpc.iteration.streaming import StreamedStages
+from mrfjax.icpc.model import Model
 
 
 class Prediction(eqx.Module):
@@ -62,12 +66,13 @@ def predict(
             in the order of the visits. The cycles take the rows of a 2-D array in turn, over and over.
         max_steps: the most cycles or rounds to run.
         block_size: the longest side of the blocks in which a large image is filtered. It affects only memory
-            and time. By default a block has about 8 million pixels.
+            and time. By default a block has about 8 million pixels. With wide context, the results for
+            a larger image are NumPy arrays, and nothing else of that size is held.
         canvas: a shape to pad the image to. Without a mesh, images on one canvas share their compiled
             programs. It changes no result, except that a `Function` sees the padding.
         mesh: devices that each take a slab of the first axis, and all hold the model. The result is that of one device.
         progress: called with the cycles done, the most there can be, and the pixels that the last one
-            relabelled. For wide context, it is called with the stages done, their number, and 0.
+            relabelled. For wide context, it is called with the blocks of all stages done, their number, and 0.
     """
     channels = channels_first(image, model.channel_axis, "the image")
     shape, context = channels.shape[1:], model.recipe.context
@@ -87,49 +92,27 @@ def predict(
         raise ValueError("an order was given, but wide context relabels all pixels at once; expected none")
     schedule = Schedule.of(context, shape, canvas, key, order) if isinstance(context, LabelContext) else None
 
-    mesh = devices.in_a_row(mesh)
-    grey = devices.handed_out(grid.pad_to(model.grey(channels), canvas, np.nan), mesh, 1)
+    grey, mesh = model.grey(channels), devices.in_a_row(mesh)
+    large = math.prod(shape) > (block_size ** len(shape) if block_size else PIXELS_PER_BLOCK)
+    if large and schedule is None and mesh is None and is_concrete((model, grey, jnp.zeros(()))):
+        return _run(model, grey, None, (StreamedStages, spacing, shape, block_size, None), max_steps, progress)
+    whole = devices.handed_out(grid.pad_to(grey[:], canvas, np.nan), mesh, 1)
     # Between programs, a grid that does not divide evenly would be gathered.
-    run = _run if mesh is None or progress is not None else _run_whole
-    return run(model, grey, schedule, (spacing, shape, block_size, mesh), max_steps, progress)
+    run = _run if mesh is None or progress is not None else _run_as_one_program
+    return run(model, whole, schedule, (Stages, spacing, shape, block_size, mesh), max_steps, progress)
 
 
 def _run(
-    model: Model, grey: Maps, schedule: Schedule | None, layout: tuple, max_steps: int, progress: Progress | None
+    model: Model, grey: Any, schedule: Schedule | None, layout: tuple, max_steps: int, progress: Progress | None
 ) -> Prediction:
-    scene, context = Scene(grey, *layout), model.recipe.context
+    kind, spacing, shape, block_size, mesh = layout
+    stages, context = kind(model, Pyramid(grey, spacing, shape, mesh), block_size), model.recipe.context
     if isinstance(context, LabelContext) and schedule is not None:
-        initial = next(estimates(model, scene, 1)).probabilities
-        final, status, steps = cycles.iterate(model, context, scene, initial, schedule, max_steps, progress)
+        last = cycles.iterate(stages, context, schedule, max_steps, progress)
     else:
-        initial, final, status, steps = _refine(model, scene, max_steps, progress)
-    *maps, missing = _finish(model.label_values, grey, initial, final)
-    if padding := math.prod(grey.shape[1:]) - math.prod(scene.extent):
-        maps, missing = [grid.box(one, [0] * model.ndim, scene.extent) for one in maps], missing - padding
-    labels, initial_labels, probabilities = maps
-    return Prediction(labels, initial_labels, probabilities, status, steps, missing)
+        last = cascade.iterate(stages, max_steps, progress)
+    initial, final = last.state
+    return Prediction(final.labels, initial.labels, final.probabilities, last.status, last.num_steps, final.num_outside)
 
 
-_run_whole = jax.jit(_run, static_argnames=("layout", "max_steps", "progress"))
-
-
-def _refine(model: Model, scene: Scene, max_steps: int, progress: Progress | None) -> tuple[Maps, Maps, Array, Array]:
-    count = min(len(model.stages), max_steps + 1)
-    for done, estimate in enumerate(estimates(model, scene, count), 1):
-        if done == 1:
-            first = estimate
-        if progress is not None:
-            # The callback takes a result only so that it waits for the stage.
-            jax.debug.callback(lambda _, done=done: progress(done, count, 0.0), estimate.probabilities.max())
-    status = Status.CONVERGED if count == len(model.stages) else Status.MAX_STEPS
-    initial, final = (one.on_grid(scene, scene.unzoomed) for one in (first, estimate))
-    return initial, final, jnp.int32(status), jnp.int32(count - 1)
-
-
-@jax.jit
-def _finish(label_values: Array, grey: Maps, initial: Maps, final: Maps) -> tuple[Array, Array, Array, Array]:
-    outside = jnp.isnan(grey[:1])
-    lowest = grid.trailing(jnp.arange(len(final)) == 0, final.ndim)
-    initial, final = (jnp.where(outside | jnp.isnan(maps), lowest, maps) for maps in (initial, final))
-    labels, initial_labels = (label_values[likeliest(maps)] for maps in (final, initial))
-    return labels, initial_labels, jnp.moveaxis(final, 0, -1), outside.sum()
+_run_as_one_program = jax.jit(_run, static_argnames=("layout", "max_steps", "progress"))

@@ -7,14 +7,18 @@ from typing import Any
 import equinox as eqx
 
 from mrfjax.core.settings import require_count
-from mrfjax.icpc.augmentation import Augmentation
 from mrfjax.icpc.classifiers.base import Classifier
 from mrfjax.icpc.classifiers.knn import NearestNeighbours
 from mrfjax.icpc.classifiers.mlp import MLP
-from mrfjax.icpc.context import Context, LabelContext, WideContext
-from mrfjax.icpc.features import Feature, Function, Neighbourhood, Position, Rings
+from mrfjax.icpc.classifiers.reductions import Reduction, Whitening
+from mrfjax.icpc.features.base import Feature
+from mrfjax.icpc.features.context import Context, LabelContext, WideContext
+from mrfjax.icpc.features.function import Function
+from mrfjax.icpc.features.neighbourhood import Neighbourhood
+from mrfjax.icpc.features.position import Position
+from mrfjax.icpc.features.rings import Rings
 from mrfjax.icpc.parts import Part
-from mrfjax.icpc.reductions import Reduction, Whitening
+from mrfjax.icpc.training.augmentation import Augmentation
 
 
 def _features(features: Any) -> tuple[Feature, ...]:

@@ -11,9 +11,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from mrfjax.icpc.iteration.blocks import num_values
 from mrfjax.icpc.model import Model, Stage
-from mrfjax.icpc.sampling import num_values
-from mrfjax.icpc.storage import flatten, unflatten
+from mrfjax.icpc.schema import flatten, unflatten
 from mrfjax.io.atomic import replacing
 from mrfjax.io.image import FileError, blaming
 

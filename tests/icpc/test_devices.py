@@ -41,7 +41,9 @@ def test_a_grid_that_divides_unevenly_is_split_and_gives_the_same_result(model):
     assert four.memory_analysis().temp_size_in_bytes < 0.6 * one.memory_analysis().temp_size_in_bytes
 
 
-def test_the_result_stays_split_also_with_progress(model):
+@pytest.mark.parametrize("recipe", [icpc.paper(classifier=icpc.Fisher()), WIDE], ids=["labels", "wide"])
+def test_the_result_stays_split_also_with_progress(recipe):
+    model = dataclasses.replace(icpc.fit(IMAGES, LABELS, recipe, key=KEY), connected=(1,))
     result = icpc.predict(model, IMAGES[0], key=KEY, mesh=MESH, progress=lambda *_: None)
     assert {shard.data.shape for shard in result.labels.addressable_shards} == {(6, 20)}
     np.testing.assert_array_equal(result.labels, icpc.predict(model, IMAGES[0], key=KEY).labels)

@@ -9,9 +9,12 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from mrfjax import icpc
+from mrfjax.icpc import schema
+from mrfjax.icpc.parts import Part
 from mrfjax.io import FileError, models
 from mrfjax.io.models import load_model, save_model
 from tests.icpc import plain
+from tests.icpc.conftest import quick_compilation  # noqa: F401
 
 KEY = jax.random.key(0)
 KEPT = Path(__file__).with_name("models")
@@ -45,25 +48,42 @@ def test_models_of_version_1_always_predict_the_same_labels(name):
     assert ["".join(map(str, row)) for row in result.labels.tolist()] == case[name]["labels"]
 
 
+@pytest.mark.parametrize("name", ["knn", "fisher", "quadratic", "svm", "mlp"])
+def test_so_does_every_part_that_version_1_could_store_and_it_survives_being_saved_again(name, tmp_path):
+    """Likewise. Between them, these have every classifier, feature, context and reduction."""
+    model = load_model(KEPT / f"version-1-{name}.model")
+    with np.load(KEPT / "version-1.npz") as kept:
+        result = icpc.predict(model, kept[f"{name} image"], key=KEY)
+        np.testing.assert_array_equal(result.labels, kept[f"{name} labels"])
+        np.testing.assert_allclose(result.probabilities, kept[f"{name} probabilities"], atol=2e-3)
+    save_model(model, tmp_path / "model")
+    assert eqx.tree_equal(load_model(tmp_path / "model"), model)
+
+
+def test_the_file_does_not_depend_on_the_names_of_classes_or_fields(monkeypatch):
+    class Renamed(Part):
+        count: int
+
+    description = {"part": "PCA", "fields": {"components": 3}}
+    assert schema.flatten(icpc.PCA(3))[0] == description
+    monkeypatch.setitem(schema.KINDS, Renamed, schema.KINDS[icpc.PCA])
+    monkeypatch.delitem(schema.KINDS, icpc.PCA)
+    assert schema.flatten(Renamed(3))[0] == description and schema.unflatten(description, {}) == Renamed(3)
+
+
+def test_a_users_own_part_needs_no_entry_in_the_schema():
+    class Mine(icpc.Rings):
+        power: int = 1
+
+    assert schema.unflatten(*schema.flatten(Mine([2], power=3))) == Mine([2], power=3)
+
+
 def test_a_loaded_model_is_the_saved_one(model, saved):
     loaded = load_model(str(saved))
     assert eqx.tree_equal(loaded, model) and loaded.spacing == (1, 0.3)
     np.testing.assert_array_equal(*(icpc.predict(one, IMAGES[0], key=KEY).labels for one in (loaded, model)))
     saved.with_name("plain").touch()
     assert saved.stat().st_mode == saved.with_name("plain").stat().st_mode
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"classifier": icpc.Quadratic(), "reduction": icpc.PCA(3)},
-        {"classifier": icpc.SVM(landmarks=8), "reduction": icpc.LDA()},
-    ],
-)
-def test_the_other_parts_survive_too(changes, tmp_path):
-    model = icpc.fit(IMAGES, LABELS, icpc.paper().replace(**changes), key=KEY)
-    save_model(model, tmp_path / "model")
-    assert eqx.tree_equal(load_model(tmp_path / "model"), model)
 
 
 def test_a_function_is_refused_before_training_and_when_saving(model, saved):

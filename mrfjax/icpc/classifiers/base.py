@@ -4,7 +4,7 @@ import abc
 
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from mrfjax.icpc.moments import Samples
+from mrfjax.icpc.classifiers.moments import Samples
 from mrfjax.icpc.parts import Part
 
 

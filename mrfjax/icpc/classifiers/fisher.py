@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
-from mrfjax.icpc.moments import Moments, Samples
+from mrfjax.icpc.classifiers.moments import Moments, Samples
+from mrfjax.icpc.classifiers.reductions import Projection
 from mrfjax.icpc.parts import Fitted, single
-from mrfjax.icpc.reductions import Projection
 
 
 class Hyperplanes(Rule):

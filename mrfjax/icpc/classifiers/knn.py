@@ -7,9 +7,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from mrfjax.core.settings import require_count
 from mrfjax.icpc.classifiers.base import Classifier, Rule
-from mrfjax.icpc.moments import Samples
-from mrfjax.icpc.search import nearest_classes
-from mrfjax.icpc.tree import WIDTH, Tree, build
+from mrfjax.icpc.classifiers.kd_tree.search import nearest_classes
+from mrfjax.icpc.classifiers.kd_tree.tree import WIDTH, Tree, build
+from mrfjax.icpc.classifiers.moments import Samples
 
 
 class Prototypes(Rule):

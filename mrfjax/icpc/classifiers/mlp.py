@@ -14,18 +14,19 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.classifiers.base import Classifier, Rule
-from mrfjax.icpc.moments import Moments, Samples
+from mrfjax.icpc.classifiers.moments import Moments, Samples
 from mrfjax.icpc.parts import Fitted, generator, single
 
 Layers = tuple[tuple[Float[Array, "inputs outputs"], Float[Array, " outputs"]], ...]
 
-_STEPS_PER_CALL = 32
-_MIN_STEPS = 1024
-_MAX_PENALTY = 0.01
-_ROWS_FOR_MOMENTS = 1 << 15
-_WARM_UP = 0.05
-_RIDGE = 0.1
-_OPTIMISER = optax.adamw(1.0, b2=0.99, weight_decay=0.1)
+_STEPS_PER_CALL = 32  # Enough to hide the cost of a call, and few enough that their batches stay in the cache.
+_MIN_STEPS = 1024  # A few samples still need this many for the sparsity penalty to take effect.
+_MAX_PENALTY = 0.01  # A stronger one drops every feature.
+_ROWS_FOR_MOMENTS = 1 << 15  # The sphering only has to be about right.
+_RIDGE = 0.1  # Added to the variances in sphering, so that directions of mere noise are not blown up.
+_WARM_UP = 0.05  # The share of the steps in which the rate rises, while Adam's moments are still poor.
+_SMOOTHING = 1e-8  # Gives the group lasso a gradient at zero.
+_OPTIMISER = optax.adamw(1.0, b2=0.99, weight_decay=0.1)  # A short memory for short runs. The rate is applied apart.
 
 
 class Network(Rule):
@@ -112,7 +113,7 @@ def _learn(
         logits = _logits(layers, inputs).T
         misfit = optax.softmax_cross_entropy(logits, jax.nn.one_hot(classes, len(logits), axis=0), axis=0).mean()
         first, *later = (weights for weights, _ in layers)
-        by_feature = jnp.sqrt(jnp.sum((to_features @ first) ** 2, axis=1) + 1e-8)
+        by_feature = jnp.sqrt(jnp.sum((to_features @ first) ** 2, axis=1) + _SMOOTHING)
         return misfit + strength * (by_feature.sum() + sum(jnp.sum(weights**2) for weights in later) / 2)
 
     def step(carry: tuple[Layers, optax.OptState], batch: tuple[Array, Array, Array]) -> tuple[tuple, None]:

@@ -8,9 +8,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.core.settings import require_range
 from mrfjax.icpc.classifiers.base import Classifier, Rule
-from mrfjax.icpc.moments import Moments, Samples
+from mrfjax.icpc.classifiers.moments import Moments, Samples
+from mrfjax.icpc.classifiers.reductions import Projection
 from mrfjax.icpc.parts import Fitted, single
-from mrfjax.icpc.reductions import Projection
 
 
 class Gaussians(Rule):

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from mrfjax.icpc.classifiers.base import Classifier, Rule
-from mrfjax.icpc.moments import Samples
+from mrfjax.icpc.classifiers.moments import Samples
 from mrfjax.icpc.parts import generator
 
 

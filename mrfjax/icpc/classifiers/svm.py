@@ -8,13 +8,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.classifiers.base import Classifier, Rule
-from mrfjax.icpc.moments import Moments, Samples
+from mrfjax.icpc.classifiers.moments import Moments, Samples
+from mrfjax.icpc.classifiers.reductions import Projection
 from mrfjax.icpc.parts import Fitted, single
-from mrfjax.icpc.reductions import Projection
 
-_MAX_NEWTON_STEPS = 30
-_LEAST_EIGENVALUE = 1e-6
-_SLOPES = np.geomspace(0.5, 16, 21)
+_MAX_NEWTON_STEPS = 30  # The method ends exactly, once the support vectors stay the same; this is a backstop.
+_STEP_LENGTHS = 0.5 ** np.arange(12)[:, None]  # A backtracking line search, with all its trials at once.
+_LEAST_EIGENVALUE = 1e-6  # Of the largest. Below that, a float32 kernel matrix holds only rounding.
+_SLOPES = np.geomspace(0.5, 16, 21)  # Platt scaling. At the margin, these span odds from 3:1 to certainty.
 
 
 class KernelExpansion(Rule):
@@ -80,12 +81,11 @@ def _kernel(points: Array, landmarks: Array) -> Array:
 def _separate(features: np.ndarray, signs: np.ndarray, cost: float) -> np.ndarray:
     """The w that minimises |w|^2 / 2 + cost * sum(max(0, 1 - signs * features @ w)^2)."""
     plane, margins = np.zeros(features.shape[1]), np.zeros(len(signs))
-    lengths = 0.5 ** np.arange(12)[:, None]
     for _ in range(_MAX_NEWTON_STEPS):
         support = margins < 1
         rows = features[support]
         step = np.linalg.solve(rows.T @ rows + np.eye(len(plane)) / (2 * cost), signs[support] @ rows) - plane
-        planes, trials = plane + lengths * step, margins + lengths * signs * (features @ step)
+        planes, trials = plane + _STEP_LENGTHS * step, margins + _STEP_LENGTHS * signs * (features @ step)
         best = ((planes**2).sum(axis=1) / 2 + cost * (np.maximum(1 - trials, 0) ** 2).sum(axis=1)).argmin()
         plane, margins = planes[best], trials[best]
         if best == 0 and np.array_equal(support, margins < 1):

@@ -1,0 +1,3 @@
+# @package experiment.feature
+_target_: mrfjax.icpc.GaussianDerivatives
+scales: [1, 2, 4, 8]

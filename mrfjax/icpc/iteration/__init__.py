@@ -1,0 +1,1 @@
+"""How the stages are applied: in the paper's cycles, or in a cascade from coarse to fine."""

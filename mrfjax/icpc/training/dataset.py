@@ -1,0 +1,170 @@
+"""The user's training images: checked, summarised, and read again whenever they are needed."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike
+
+from mrfjax.core.grid import Shape
+from mrfjax.core.settings import as_spacing
+from mrfjax.icpc.grey import as_array, channels_first
+from mrfjax.icpc.model import Spacing
+
+MAX_CLASSES = 1024  # More values than this are no classes, but a grey image or numbered objects.
+_BRIGHTEST = 1e30  # The model holds a typical grey value in float32.
+
+# To find the classes that are one region:
+_THUMBNAIL = 48  # Labels are shrunk to this side. A class that falls apart there would on a coarse grid too.
+_LEAST_REGION = 16  # In the thumbnail's pixels. A coarse stage could give a smaller class a larger false region.
+_ISLAND_SHARE = 0.02  # This much of a class may lie apart from it, as specks do in manual labels.
+_ENOUGH_IMAGES = 5  # Fewer could each show one object by chance.
+
+
+class Example(NamedTuple):
+    image: np.ndarray
+    """With its channels first."""
+    labels: np.ndarray
+    labelled: np.ndarray
+    """Where there is a label, and the image is finite."""
+
+
+class Summary(NamedTuple):
+    """What is remembered of an example. Statistics are for each channel."""
+
+    shape: Shape
+    num_labelled: int
+    median: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+    class_means: dict[int, np.ndarray]
+    class_sizes: dict[int, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Pairs of an image and its labels. Only one is held at a time, so sequences may load them on demand."""
+
+    images: Sequence[ArrayLike]
+    labels: Sequence[ArrayLike]
+    channel_axis: int | None
+    unlabelled: int | None
+
+    @classmethod
+    def of(
+        cls, images: Iterable[Any], labels: Iterable[Any], channel_axis: int | None, unlabelled: int | None
+    ) -> "Dataset":
+        if getattr(labels, "ndim", None) == 2:
+            raise ValueError("got one 2-D label map; expected a sequence, as in fit([image], [labels])")
+        first, second = (_indexable(items) for items in (images, labels))
+        if not len(first) or len(first) != len(second):
+            raise ValueError(
+                f"got {len(first)} images and {len(second)} label maps; expected as many of each, and at least one"
+            )
+        return cls(first, second, channel_axis, unlabelled)
+
+    def __getitem__(self, index: int) -> Example:
+        image = np.asarray(channels_first(self.images[index], self.channel_axis, f"image {index}"))
+        truth = np.asarray(as_array(self.labels[index], f"label map {index}"))
+        if truth.shape != image.shape[1:]:
+            raise ValueError(f"image {index} has shape {image.shape[1:]}, but its label map has {truth.shape}")
+        with np.errstate(invalid="ignore"):
+            whole = truth.astype(np.int32)
+        if (whole != truth).any():
+            raise ValueError(
+                f"label map {index} holds {truth[whole != truth][0]}; expected whole numbers that fit in 32 bits"
+            )
+        return Example(image, whole, np.isfinite(image).all(axis=0) & (whole != self.unlabelled))
+
+    def survey(self) -> dict[int, Summary]:
+        """Check every example, and summarise those that have a labelled pixel."""
+        summaries = {}
+        for index in range(len(self.images)):
+            example = self[index]
+            form = f"{example.labels.ndim}-D" + f" with {len(example.image)} channels" * (self.channel_axis is not None)
+            if index == 0:
+                first = form
+            if form != first:
+                raise ValueError(f"image {index} is {form}, but image 0 is {first}")
+            if example.labelled.any():
+                summaries[index] = _summarise(example, index)
+        if not summaries:
+            raise ValueError("every training pixel is unlabelled, NaN or infinite; expected some to learn from")
+        return summaries
+
+    def connected(self, summaries: dict[int, Summary], values: np.ndarray) -> tuple[int, ...]:
+        """The classes, bar the commonest, that are one region in all fully labelled examples, and in enough."""
+        from scipy import ndimage
+
+        seen, whole, pixels = np.zeros((3, len(values)), int)
+        for index, summary in summaries.items():
+            _, labels, labelled = self[index]
+            along = np.ix_(*(np.arange(_THUMBNAIL) * size // _THUMBNAIL for size in labels.shape))
+            for value in summary.class_means if (labels != self.unlabelled).all() else ():
+                regions, _ = ndimage.label(labelled[along] & (labels[along] == value), np.ones((3,) * labels.ndim))
+                sizes, own = np.bincount(regions[regions > 0], minlength=1), values == value
+                seen += own
+                whole += own & (sizes.sum() >= _LEAST_REGION) & (sizes.max() > (1 - _ISLAND_SHARE) * sizes.sum())
+                pixels += own * sizes.sum()
+        found = np.flatnonzero((whole == seen) & (seen >= _ENOUGH_IMAGES))
+        return tuple(found[found != pixels.argmax()].tolist())
+
+    def spacings(self, spacing: Sequence[float] | Sequence[Sequence[float]] | None, ndim: int) -> list[Spacing]:
+        """A spacing for each example, from one for all or one for each."""
+        given: Any = (1.0,) * ndim if spacing is None else spacing
+        if not np.iterable(given) or not any(isinstance(item, Sized) for item in given):
+            given = [given] * len(self.images)
+        if len(given) != len(self.images):
+            raise ValueError(f"got {len(given)} spacings for {len(self.images)} images; expected one, or one each")
+        return [as_spacing(item, ndim) for item in given]
+
+
+def label_values(summaries: Sequence[Summary]) -> np.ndarray:
+    """The labels that occur, in ascending order."""
+    values = sorted({value for summary in summaries for value in summary.class_means})
+    if len(values) > MAX_CLASSES:
+        raise ValueError(f"the label maps hold {len(values):,} different values; expected at most {MAX_CLASSES:,}")
+    return np.array(values, np.int32)
+
+
+def grey_scale(summaries: Sequence[Summary]) -> tuple[np.ndarray, np.ndarray]:
+    """A typical grey value, and a power of two near the spread. Whole numbers stay exact in these terms."""
+    origin = np.quantile([summary.median for summary in summaries], 0.5, axis=0, method="lower")
+    spread = np.mean([summary.spread + np.abs(summary.mean - origin) / 2 for summary in summaries], axis=0)
+    return origin, 2.0 ** np.rint(np.log2(np.where(spread > 1 / _BRIGHTEST, spread, 1)))
+
+
+def variation(summaries: Sequence[Summary], *, normalised: bool) -> float:
+    """How much a class's mean differs between images, in units of the spread of an image's grey values."""
+    typical = np.mean([summary.spread for summary in summaries], axis=0)
+    means: dict[int, list[np.ndarray]] = {}
+    for summary in summaries:
+        origin, unit = (summary.mean, summary.spread) if normalised else (0, typical)
+        for value, mean in summary.class_means.items():
+            means.setdefault(value, []).append((mean - origin) / np.where(unit > 0, unit, math.inf))
+    return float(np.sqrt(np.mean([np.var(seen, axis=0) for seen in means.values()])))
+
+
+def _indexable(items: Any) -> Sequence[Any]:
+    return items if hasattr(items, "__getitem__") and hasattr(items, "__len__") else list(items)
+
+
+def _summarise(example: Example, index: int) -> Summary:
+    image, labels, labelled = example
+    finite = image[:, np.isfinite(image).all(axis=0)].astype(np.float64)
+    if (largest := np.abs(finite).max()) > _BRIGHTEST:
+        raise ValueError(f"image {index} holds a grey value of size {largest:.3g}; expected at most 1e30")
+    values, counts = np.unique(labels[labelled], return_counts=True)
+    classes = np.searchsorted(values, labels[labelled])
+    means = np.stack([np.bincount(classes, channel[labelled].astype(np.float64)) / counts for channel in image], 1)
+    return Summary(
+        shape=labels.shape,
+        num_labelled=len(classes),
+        median=np.quantile(finite, 0.5, axis=1, method="lower"),
+        mean=finite.mean(axis=1),
+        spread=finite.std(axis=1),
+        class_means=dict(zip(values.tolist(), means, strict=True)),
+        class_sizes=dict(zip(values.tolist(), counts.tolist(), strict=True)),
+    )
