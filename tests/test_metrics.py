@@ -23,9 +23,38 @@ def test_the_error_can_be_confined_to_a_mask():
     assert metrics.error_rate(predicted, true, np.array([0, 0, 255, 255])) == 0.5
 
 
-def test_absent_labels_are_nan_and_labels_out_of_range_count_for_none():
-    dice = metrics.dice(np.array([0, -1, 7, 1]), np.array([0, -1, 7, 0]), 3)
-    np.testing.assert_allclose(dice, [2 / 3, 0, np.nan])
+def test_absent_labels_are_nan_and_negative_labels_count_for_none():
+    np.testing.assert_allclose(metrics.dice(np.array([0, -1, 1]), np.array([0, -1, 0]), 3), [2 / 3, 0, np.nan])
+
+
+ON, SHIFTED = np.array([0, 1, 1, 1, 0]), np.array([0, 0, 1, 1, 0])
+SCORES = [metrics.error_rate, lambda a, b: metrics.dice(a, b, 2), lambda a, b: metrics.surface_distances(a, b).mean]
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_nearly_whole_labels_are_rounded_and_fractions_refused(score):
+    for near in (ON * 0.99995, np.where(ON, 0.98, 0.02), ON.astype(">i2")):
+        np.testing.assert_array_equal(score(near, SHIFTED), score(ON, SHIFTED))
+    with pytest.raises(ValueError, match="threshold probabilities"):
+        score(ON * 0.7, SHIFTED)
+    assert np.isnan(jax.jit(score)(ON * 0.7, SHIFTED)).all()
+
+
+def test_masks_of_0_and_255_give_the_right_figure_or_an_error():
+    assert metrics.error_rate(ON * 255, SHIFTED * 255) == pytest.approx(0.2)
+    assert metrics.surface_distances(ON, SHIFTED * 255) == metrics.surface_distances(ON, SHIFTED)
+    with pytest.raises(ValueError, match="0 and 255"):
+        metrics.error_rate(ON, SHIFTED * 255)
+    with pytest.raises(ValueError, match="0 to 1, but one is 255"):
+        metrics.jaccard(ON * 255, SHIFTED * 255, 2)
+
+
+@pytest.mark.parametrize("outside", [np.nan, 1e-7])
+def test_nan_and_dust_are_outside_a_mask(outside):
+    mask = np.where(ON, 1, outside)
+    for error_rate in (metrics.error_rate, jax.jit(metrics.error_rate)):
+        assert error_rate(ON, SHIFTED, mask * [1, 0.01, 1, 9, 1]) == pytest.approx(1 / 3)
+    assert metrics.surface_distances(mask, SHIFTED) == metrics.surface_distances(ON, SHIFTED)
 
 
 def test_shapes_never_broadcast():

@@ -10,6 +10,9 @@ from jaxtyping import Array
 
 from mrfjax.core.grid import Offset
 
+# Resampling, or a slope in a 16-bit file, leaves zeros within this of 0, in a mask that reaches 1.
+_DUST = 1e-4
+
 
 def is_concrete(tree: Any) -> bool:
     """Whether the values can be read here, which they cannot under a JAX transformation."""
@@ -34,9 +37,15 @@ def as_float(value: Any) -> Array:
 
 
 def as_mask(mask: Any) -> Any:
-    """The one rule for masks: a site is inside where the mask is neither 0 nor NaN. NumPy input stays on the host."""
+    """The one rule for masks: a site is inside where the mask is not 0, NaN or rounding dust.
+
+    NumPy input stays on the host.
+    """
     values = mask if isinstance(mask, jax.Array) else np.asarray(mask)
-    return values if values.dtype == bool else (values != 0) & (values == values)
+    if not jnp.issubdtype(values.dtype, jnp.floating):
+        return values if values.dtype == bool else values != 0
+    sizes: Any = abs(values)
+    return sizes > _DUST * sizes.max(initial=0, where=sizes == sizes).clip(max=1)
 
 
 def as_pytree(function: Callable) -> Callable:
