@@ -65,6 +65,11 @@ def read_labels(path: Path) -> io.Image:
         return io.read_labels(path)
 
 
+def read_mask(path: Path) -> io.Image:
+    with silenced():
+        return io.read_mask(path)
+
+
 def pairs(images: Path, labels: Path) -> list[tuple[Path, Path]]:
     """The matching files of two folders, or the two paths themselves if each is one image."""
     for path in (images, labels):

@@ -43,7 +43,7 @@ class Companions:
         further = [values for path in self.channels for values in load(path, batch.read_image)]
         arrays = {"image": np.stack([part.values for part in own] + further, axis=-1)}
         for name, path, read in [
-            ("mask", self.mask, batch.read_labels),
+            ("mask", self.mask, batch.read_mask),
             ("seeds", self.seeds, batch.read_labels),
             ("gain", self.gain, batch.read_grey),
         ]:

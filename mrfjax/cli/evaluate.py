@@ -5,12 +5,15 @@ import math
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mrfjax.cli.canvases import Canvases
 from mrfjax.cli.terminal import for_each
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,12 +60,15 @@ def _score(predicted_path: Path, true_path: Path, canvases: Canvases) -> _Scores
 
     from mrfjax.cli import batch
 
-    truth = batch.read_labels(true_path)
-    guess = batch.on_grid(batch.read_labels(predicted_path), predicted_path, truth, true_path)
+    truth, guess = batch.read_labels(true_path), batch.read_labels(predicted_path)
+    if truth.values.size < guess.values.size and truth.located and guess.located:  # cropped to its box
+        truth = batch.on_grid(truth, true_path, guess, predicted_path)
+    guess = batch.on_grid(guess, predicted_path, truth, true_path)
 
     from mrfjax import metrics
     from mrfjax.core.grid import pad_to
 
+    guess = guess.with_values(_in_terms_of(truth.values, guess.values))
     labels = np.union1d(np.unique(guess.values), np.unique(truth.values)).astype(np.int64)
     canvas = canvases.around(truth.shape)
     predicted, true = (
@@ -79,6 +85,14 @@ def _score(predicted_path: Path, true_path: Path, canvases: Canvases) -> _Scores
         foreground_error=float(metrics.error_rate(predicted, true, foreground)),
         by_label={label: (dice[k], jaccard[k], *map(float, distances[k])) for k, label in enumerate(labels.tolist())},
     )
+
+
+def _in_terms_of(true: "np.ndarray", predicted: "np.ndarray") -> "np.ndarray":
+    """A mask of 0 and 1 beside one of 0 and white, or the reverse, marks the same thing."""
+    import numpy as np
+
+    ours, theirs = (np.unique(labels[labels != 0]).tolist() for labels in (predicted, true))
+    return (predicted != 0) * theirs[0] if sorted([ours, theirs]) in ([[1], [255]], [[1], [65535]]) else predicted
 
 
 def _print_summary(scores: Sequence[_Scores]) -> None:

@@ -138,7 +138,7 @@ def _summary(result: "Segmentation", image: "Image", solver: str | None) -> str:
 
     lines = [
         f"label {index + 1}: mean {channels(result.means[index])}, sigma {channels(result.sigma[index])}, "
-        f"{count:,} voxels" + f", {result.volumes[index]:,.7g} mm³" * image.located
+        f"{count:,} voxels" + f", {result.volumes[index]:,.7g} mm³" * image.has_volume
         for index, count in enumerate(result.counts)
     ]
     if result.surround is not None:

@@ -164,7 +164,7 @@ def predict(
 
 def _spacing(image: "Image") -> tuple[float, ...] | None:
     """The spacing along the axes of `image.squeezed()`, or None if the file gives none."""
-    if not image.located and set(image.spacing) == {1}:
+    if not image.calibrated:
         return None
     dropped = image.shape.index(1) if image.squeezed().ndim < len(image.shape) else None
     return tuple(step for axis, step in enumerate(image.spacing) if axis != dropped)

@@ -1,6 +1,6 @@
 """Images in files. Each format's library is imported when a file first needs it."""
 
-from mrfjax.io.files import read_image, read_labels, write_image
+from mrfjax.io.files import read_image, read_labels, read_mask, write_image
 from mrfjax.io.geometry import align, upright
 from mrfjax.io.image import MAX_LABELS, MAX_VOXELS, FileError, Image
 
@@ -12,6 +12,7 @@ __all__ = [
     "align",
     "read_image",
     "read_labels",
+    "read_mask",
     "upright",
     "write_image",
 ]

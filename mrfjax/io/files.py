@@ -8,12 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfjax.io import labels
 from mrfjax.io.atomic import replacing
 from mrfjax.io.formats import input_format, output_format
-from mrfjax.io.image import MAX_LABELS, FileError, Image, blaming, describe_shape
-
-# Labels stored with a slope come back near whole numbers, not on them.
-_ROUNDING_TOLERANCE = 0.05
+from mrfjax.io.image import FileError, Image, blaming, describe_shape
 
 
 def read_image(path: str | os.PathLike[str]) -> Image:
@@ -29,26 +27,28 @@ def read_image(path: str | os.PathLike[str]) -> Image:
 
 
 def read_labels(path: str | os.PathLike[str]) -> Image:
-    """Read a label map or mask as exact integers. A picture with a palette gives its indices.
+    """Read a label map as exact integers. A palette gives its indices, and flat colours a label each.
 
     Raises:
         FileError: As for `read_image`, or the values are not labels.
     """
     with blaming(Path(path), "read the labels"):
         image = _read(Path(path), as_labels=True)
-        if image.has_channels:
-            raise ValueError("it is in colour; save labels as grey values or with a palette")
-        distinct = np.unique(image.values)
-        with np.errstate(invalid="ignore"):
-            whole = np.abs(distinct - np.rint(distinct.astype(np.float64))) <= _ROUNDING_TOLERANCE
-        whole &= np.abs(distinct.astype(np.float64)) < 2**31
-        if not whole.all():
-            raise ValueError(f"it holds {distinct[~whole][0]:g}, and labels are whole numbers below 2^31")
-        if len(distinct) > MAX_LABELS:
-            raise ValueError(f"it holds {len(distinct):,} values, over the limit of {MAX_LABELS:,} labels")
-        if image.values.dtype.kind == "f":
-            return image.with_values(np.rint(image.values).astype(np.int32))
-        return image
+        return image.with_values((labels.from_colours if image.has_channels else labels.from_numbers)(image.values))
+
+
+def read_mask(path: str | os.PathLike[str]) -> Image:
+    """Read where a file is neither 0 nor NaN, nor black or transparent. It may hold any numbers, as a scan does.
+
+    Raises:
+        FileError: As for `read_image`.
+    """
+    from mrfjax.core.values import as_mask
+
+    with blaming(Path(path), "read the mask"):
+        image = _read(Path(path), as_labels=True)
+        inside = as_mask(image.values)
+        return image.with_values(inside.any(axis=-1) if image.has_channels else inside)
 
 
 def write_image(path: str | os.PathLike[str], values: ArrayLike, like: Image | None = None) -> None:
@@ -85,7 +85,8 @@ def _read(path: Path, *, as_labels: bool) -> Image:
     image = _checked(input_format(path).load().read(path, as_labels))
     values = image.values
     dtype = np.uint8 if values.dtype == bool else values.dtype.newbyteorder("=")
-    image = dataclasses.replace(image, values=values.astype(dtype, copy=False))
+    kind = "labels" if as_labels and image.kind == "image" else image.kind
+    image = dataclasses.replace(image, values=values.astype(dtype, copy=False), kind=kind)
     if image.has_channels and (values == values[..., :1]).all():
         return image.with_values(image.values[..., 0].copy())
     return image

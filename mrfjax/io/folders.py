@@ -5,10 +5,9 @@ import unicodedata
 from collections.abc import Container, Iterable
 from pathlib import Path
 
-from mrfjax.io.formats import DICOM, FORMATS, input_format, split_name
+from mrfjax.io.formats import is_dicom, split_name
 from mrfjax.io.image import FileError, blaming
 
-_NOT_IMAGES = (".csv", ".db", ".ini", ".json", ".md", ".raw", ".txt", ".xml", ".zraw")
 _BESIDE_A_RESULT = re.compile(r"(.+)(_probability_\d+|_corrected(_\d+)?|_overlay|\.probabilities)")
 
 
@@ -20,7 +19,7 @@ def list_images(folder: Path) -> list[Path]:
         images = [
             entry
             for entry, (stem, suffix) in zip(entries, map(split_name, entries), strict=True)
-            if (suffix or is_series(entry) or _is_dicom(entry)) and not (suffix.startswith(".img") and stem in headers)
+            if (suffix or is_series(entry) or is_dicom(entry)) and not (suffix.startswith(".img") and stem in headers)
         ]
     if not images:
         raise FileError(f"{folder}: the folder holds no images")
@@ -29,7 +28,7 @@ def list_images(folder: Path) -> list[Path]:
 
 def is_series(path: Path) -> bool:
     """Whether a path is a folder with DICOM files in it, and so stands for one image."""
-    return path.is_dir() and any(map(_is_dicom, _visible(path)))
+    return path.is_dir() and any(map(is_dicom, _visible(path)))
 
 
 def expand(paths: Iterable[Path]) -> list[Path]:
@@ -72,7 +71,8 @@ def _accompanies(stem: str, stems: Container[str]) -> bool:
 
 
 def _stem(path: Path) -> str:
-    return unicodedata.normalize("NFC", split_name(path)[0])
+    """The name without its suffixes, of which 3D Slicer and OME write two."""
+    return unicodedata.normalize("NFC", re.sub(r"(?i)\.(seg|ome)$", "", split_name(path)[0]))
 
 
 def _by_stem(folder: Path) -> dict[str, Path]:
@@ -86,9 +86,3 @@ def _by_stem(folder: Path) -> dict[str, Path]:
 
 def _visible(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-
-
-def _is_dicom(path: Path) -> bool:
-    if not path.is_file() or path.suffix.lower() in _NOT_IMAGES or input_format(path) is not DICOM:
-        return False
-    return path.suffix.lower() in FORMATS or DICOM.load().is_dicom(path)

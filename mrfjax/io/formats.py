@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import re
 from pathlib import Path
 from types import ModuleType
 
@@ -31,6 +32,8 @@ class Format:
 
 
 _NUMBERS = ("uint8", "int16", "int32", "float32")
+# The standard's mark after a preamble, or in older files a first element of group 2 or 8 with its type or length.
+_DICOM_START = re.compile(rb".{128}DICM|[\2\10]\0[\0-\40]\0([A-Z]{2}|[^\0]\0{3})", re.DOTALL)
 _TWO_FILES = "a pair of files cannot be replaced in one step"
 
 DICOM = Format("dicom", substitute=".nii.gz", reason="DICOM is only read")
@@ -64,7 +67,19 @@ def split_name(path: Path) -> tuple[str, str]:
 
 def input_format(path: Path) -> Format:
     """The format to read a path in. DICOM comes in folders and under any name, so it takes the rest."""
-    return FORMATS.get(split_name(path)[1], DICOM)
+    suffix = split_name(path)[1]
+    return DICOM if suffix == ".img" and is_dicom(path) else FORMATS.get(suffix, DICOM)
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file is DICOM by its suffix or, if that does not tell, by its first bytes. An index is not."""
+    suffix = split_name(path)[1]
+    if not path.is_file() or path.name.upper().startswith(("DICOMDIR", "DIRFILE")):
+        return False
+    if suffix not in ("", ".img"):
+        return FORMATS[suffix] is DICOM
+    with path.open("rb") as file:
+        return _DICOM_START.match(file.read(132)) is not None
 
 
 def output_format(path: Path, shape: tuple[int, ...] = ()) -> Format:

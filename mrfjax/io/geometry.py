@@ -1,6 +1,7 @@
 """The same grid in another axis orientation. Nothing here resamples."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,24 +13,46 @@ _TOLERANCE = 0.05  # in voxels; headers round positions to float32 or to a few d
 def align(other: Image, image: Image) -> np.ndarray:
     """The values of a one-channel image, such as a mask, indexed like `image`.
 
-    If both files state their place in space, axes are permuted and flipped to match. If one does not, rows
-    are matched to rows, and only the shapes can be checked.
+    If both files state their place in space, axes are permuted and flipped to match, and labels that were cropped
+    are padded with 0. If one does not, rows are matched to rows, and only the shapes can be checked.
 
     Raises:
         ValueError: The two are on different grids.
     """
     if other.located and image.located:
-        moved = _reorient(other, _orientation(np.linalg.solve(image.affine, other.affine)))
-        shape = (*image.shape, 1)[:3]
-        corners = np.array([(*corner, 1) for corner in itertools.product(*((0, n - 1) for n in shape))]).T
-        drift = np.linalg.solve(image.affine, moved.affine @ corners) - corners
-        if moved.shape == shape and np.abs(drift).max() <= _TOLERANCE:
-            return moved.values.reshape(image.shape)
+        for affine in _placements(image, other):
+            if (values := _on_lattice(other, affine, (*image.shape, 1)[:3])) is not None:
+                return values.reshape(image.shape)
     else:
         values = other.in_order(image.order).values
         if values.squeeze().shape == tuple(size for size in image.shape if size != 1):
             return values.reshape(image.shape)
     raise ValueError(f"its grid is {_describe(other)}, but the image's is {_describe(image)}")
+
+
+def _placements(image: Image, other: Image) -> Iterator[np.ndarray]:
+    """Where an image lies, and where a tool that drew `other` on it may have taken it to lie."""
+    yield image.affine
+    yield np.diag([(other.unit or 1) / (image.unit or 1)] * 3 + [1]) @ image.affine  # most tools drop the unit
+    if image.order == "xyz" and hasattr(image.header, "get_qform") and image.header["qform_code"]:
+        yield image.header.get_qform()  # ITK can prefer it to the sform
+
+
+def _on_lattice(other: Image, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
+    moved = _reorient(other, _orientation(np.linalg.solve(affine, other.affine)))
+    corners = np.array([(*corner, 1) for corner in itertools.product(*((0, n - 1) for n in moved.shape))]).T
+    shifts = (np.linalg.solve(affine, moved.affine @ corners) - corners)[:3]
+    before = np.rint(shifts[:, 0]).astype(int)
+    margins = np.column_stack([before, shape - before - moved.shape])
+    # Cropping an array under its old header leaves the origin where it was, and the labels in the wrong place.
+    cropped = other.kind == "segments" or (other.kind == "labels" and not _same_origin(other.affine, affine))
+    if np.abs(shifts - before[:, None]).max() > _TOLERANCE or margins.min() < 0 or (margins.any() and not cropped):
+        return None
+    return np.pad(moved.values, margins) if margins.any() else moved.values
+
+
+def _same_origin(first: np.ndarray, second: np.ndarray) -> bool:
+    return bool(np.abs(np.linalg.solve(second, first)[:3, 3]).max() <= _TOLERANCE)
 
 
 def upright(image: Image) -> Image:
@@ -57,7 +80,7 @@ def _reorient(image: Image, orientation: np.ndarray) -> Image:
 
     values = np.atleast_3d(image.values)
     affine = image.affine @ inv_ornt_aff(orientation, values.shape)
-    return Image(apply_orientation(values, orientation), affine, located=True)
+    return Image(apply_orientation(values, orientation), affine, located=True, unit=image.unit)
 
 
 def _describe(image: Image) -> str:

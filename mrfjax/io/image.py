@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NoReturn
@@ -20,7 +21,18 @@ AxisOrder = Literal["xyz", "zyx"]
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Between the world axes of DICOM and ITK and those of NIfTI. It is its own inverse."""
 
+# ITU-R BT.601, which Pillow uses too.
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
+_UNIT_NAMES = {
+    1e-9: "pm picometer picometre",
+    1e-7: "å a angstrom ångström",
+    1e-6: "nm nanometer nanometre",
+    1e-3: "um μm µm micron micrometer micrometre",
+    1.0: "mm millimeter millimetre",
+    10.0: "cm centimeter centimetre",
+    25.4: "in inch",
+    1000.0: "m meter metre",
+}
 
 
 class FileError(ValueError):
@@ -35,8 +47,7 @@ def blaming(path: Path, action: str) -> Iterator[None]:
     except FileError:
         raise
     except Exception as error:
-        cause = "not enough memory" if isinstance(error, MemoryError) else getattr(error, "strerror", None)
-        cause = " ".join(str(cause or error).split()) or type(error).__name__
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
         raise FileError(f"{path}: cannot {action}: {cause}") from error
 
 
@@ -52,6 +63,8 @@ class Image:
         located: Whether the file states a position and orientation. If not, `affine` holds only spacing.
         has_channels: Whether the last axis holds colours or channels.
         header: What the writer of the same format needs to repeat the geometry exactly.
+        unit: The millimetres in the file's own unit of length; None if it states no spacing.
+        kind: "labels" are 0 beyond their grid. So are 3D Slicer's "segments", whose position is always kept true.
     """
 
     values: np.ndarray
@@ -60,6 +73,8 @@ class Image:
     located: bool = False
     has_channels: bool = False
     header: Any = None
+    unit: float | None = None
+    kind: Literal["image", "labels", "segments"] = "image"
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         # Converting in silence would drop the spacing and the orientation.
@@ -74,6 +89,16 @@ class Image:
     def spacing(self) -> tuple[float, ...]:
         """The distance between neighbours along each axis, in millimetres; 1 where the file gives none."""
         return tuple(np.linalg.norm(self.affine[:3, : len(self.shape)], axis=0).tolist())
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the file states a spacing, with or without a position."""
+        return self.located or self.unit is not None
+
+    @property
+    def has_volume(self) -> bool:
+        """Whether its sites have a true volume, which those of a radiograph or a bare array lack."""
+        return self.located or (self.calibrated and sum(size > 1 for size in self.shape) == 3)
 
     def squeezed(self) -> np.ndarray:
         """The values, with two grid axes if they are a single slice of a volume."""
@@ -104,6 +129,12 @@ class Image:
             return self
         affine = reverse_axes(self.affine, self.values.ndim)
         return dataclasses.replace(self, values=self.values.T, affine=affine, order=order)
+
+
+def millimetres(unit: str) -> float | None:
+    """The length of a unit in any usual spelling, or None if it is not a length."""
+    name = re.sub(r"(?<=inch)es$|(?<=...)s$", "", unit.strip().lower())
+    return next((length for length, names in _UNIT_NAMES.items() if name in names.split()), None)
 
 
 def reverse_axes(affine: np.ndarray, ndim: int) -> np.ndarray:

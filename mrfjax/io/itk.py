@@ -1,21 +1,56 @@
 """NRRD and MetaImage, through SimpleITK."""
 
 import contextlib
+import dataclasses
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 
-from mrfjax.io.image import LPS_TO_RAS, Image, check_size, reverse_axes, single_volume
+from mrfjax.io import labels
+from mrfjax.io.image import LPS_TO_RAS, Image, check_size, millimetres, reverse_axes, single_volume
 
-_DICOM_BITS = "0028|0100"
-_DICOM_BIG_ENDIAN = b"1.2.840.10008.1.2.2"
+_POSITION_FIELDS = {"space directions", "offset", "position", "origin", "transformmatrix", "orientation", "rotation"}
+_UNIT_FIELDS = ("space units", "units", "distanceunits")
 
 
 def read(path: Path, as_labels: bool) -> Image:
-    return read_with(path, "NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    image = read_with(path, "NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    fields, values = _fields(path), image.values
+    kinds = fields.get("kinds", "").lower().split()
+    units = next((re.findall(r'[^"\s]+', fields[name]) for name in _UNIT_FIELDS if name in fields), [])
+    is_slicers = path.name.lower().endswith((".seg.nrrd", ".seg.nhdr")) or "segment0_id" in fields
+    if image.has_channels and "list" in kinds and (is_slicers or as_labels) and not path.name.endswith(".seq.nrrd"):
+        image = image.with_values(labels.from_layers(values))
+    elif (image.has_channels and ("list" in kinds or "dwmri_b-value" in fields)) or {"time", "s", "ms"} & {
+        *kinds,
+        *units,
+    }:
+        raise ValueError("it is a time series or a list of images; save one as its own file")
+    elif "rgba-color" in kinds:
+        colours = labels.from_layer(values[..., :3], values[..., 3]) if as_labels else values[..., :3]
+        image = dataclasses.replace(image, values=colours)
+
+    if len(lengths := {millimetres(name) for name in units} - {None}) > 1:
+        raise ValueError(f"its axes have different units ({', '.join(units)}); save it with one")
+    located = bool(_POSITION_FIELDS & fields.keys())
+    unit = lengths.pop() if lengths else 1.0 if {"spacings", "elementspacing", "elementsize"} & fields.keys() else None
+    affine = np.diag([unit or 1] * 3 + [1]) @ image.affine
+    header = {"unit": next(filter(millimetres, units))} if unit not in (None, 1) else None
+    kind: Any = "segments" if is_slicers else "image"
+    return dataclasses.replace(image, affine=affine, located=located, header=header, unit=unit, kind=kind)
+
+
+def _fields(path: Path) -> dict[str, str]:
+    """The text of a header by field, in lower case. ITK passes on neither units nor whether it made up a position."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        lines = itertools.takewhile(lambda line: line.strip() and not line.startswith("ElementDataFile"), file)
+        pairs = [re.split(r"\s*(?::=|:|=)\s*", line.strip(), maxsplit=1) for line in lines]
+    return {pair[0].lower(): pair[-1] for pair in pairs}
 
 
 def read_with(path: Path, image_io: str) -> Image:
@@ -31,12 +66,6 @@ def read_with(path: Path, image_io: str) -> Image:
 
     ndim, channels = len(shape), file.GetNumberOfComponentsPerPixel()
     values = sitk.GetArrayFromImage(file).reshape((*shape, channels) if channels > 1 else shape)
-    bits = reader.GetMetaData(_DICOM_BITS).strip() if reader.HasMetaDataKey(_DICOM_BITS) else None
-    if bits == "32" and _DICOM_BIG_ENDIAN in np.fromfile(path, np.uint8, 1024).tobytes():
-        # GDCM swaps their bytes in pairs, and SimpleITK does not tell the transfer syntax.
-        raise ValueError("32-bit big-endian DICOM is not read; convert it to little-endian")
-    if bits == "1":
-        values = np.minimum(values, 1)  # GDCM stretches a bit to 0 or 255
     axes = np.reshape(file.GetDirection(), (file.GetDimension(), -1)) * file.GetSpacing()
     affine = np.eye(4)
     affine[:ndim, :ndim] = axes[:ndim, :ndim]
@@ -48,7 +77,9 @@ def read_with(path: Path, image_io: str) -> Image:
 def write(path: Path, image: Image) -> None:
     image = image.in_order("zyx")
     values = image.values
-    affine = LPS_TO_RAS @ reverse_axes(image.affine, values.ndim)
+    # ITK and its viewers ignore units, so an output overlays its input only in the input's own.
+    unit = image.header["unit"] if isinstance(image.header, dict) else "mm"
+    affine = LPS_TO_RAS @ reverse_axes(image.affine, values.ndim) / millimetres(unit)
     if values.ndim == 2 and affine[2, [0, 1, 3]].any():
         values = values[None]  # ITK's images of two axes lie in the plane z = 0
     ndim = values.ndim
@@ -60,6 +91,10 @@ def write(path: Path, image: Image) -> None:
         file.SetDirection((affine[:ndim, :ndim] / spacing).ravel().tolist())
         file.SetOrigin(affine[:ndim, 3].tolist())
         sitk.WriteImage(file, str(path), useCompression=True)
+    if unit != "mm":
+        stated = "space units:" + f' "{unit}"' * ndim if path.suffix == ".nrrd" else f"DistanceUnits = {unit}"
+        with_unit = rb"\g<0>" + stated.encode() + b"\n"
+        path.write_bytes(re.sub(rb"\n(space directions|NDims).*\n", with_unit, path.read_bytes(), count=1))
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from mrfjax.io.image import Image, single_volume
+from mrfjax.io.image import LPS_TO_RAS, Image, single_volume
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's code for metres and for microns
 _SPACE_UNIT_BITS = 0b111
@@ -24,18 +24,28 @@ def read(path: Path, as_labels: bool) -> Image:
         raise ValueError("it holds surface or connectivity data, not a grid")
     if not Path(data := str(file.get_filename())).exists():
         raise ValueError(f"its values are in {Path(data).name}, which is missing")
-    time_first = isinstance(file, nibabel.Minc1Image) and file.ndim > 3
-    shape = single_volume((*file.shape[-3:], *file.shape[:-3]) if time_first else file.shape)
+    is_minc = isinstance(file, nibabel.Minc1Image)  # stored as t, z, y, x
+    shape = single_volume((*file.shape[-3:], *file.shape[:-3]) if is_minc else file.shape)
     values = np.asarray(file.dataobj).reshape(shape)
     in_colour = values.dtype.names is not None
     if in_colour:
         values = structured_to_unstructured(values)[..., :3]
 
-    affine = np.array(file.affine, np.float64)
     header = file.header if isinstance(file.header, nibabel.Nifti1Header) else None
-    if header is not None:
-        affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & _SPACE_UNIT_BITS, 1.0)
-    return Image(values, affine, "xyz", located=True, has_channels=in_colour, header=header)
+    unit = 1.0 if header is None else _MILLIMETRES.get(int(header["xyzt_units"]) & _SPACE_UNIT_BITS, 1.0)
+    affine = np.diag([unit, unit, unit, 1]) @ file.affine
+    if (
+        header is None
+        and isinstance(file, nibabel.AnalyzeImage)
+        and not Path(str(file.file_map["mat"].filename)).exists()
+    ):
+        header = nibabel.Nifti1Header()
+        header["pixdim"][1:4] = np.linalg.norm(affine[:3, :3], axis=0)
+    located = header is None or bool(header["qform_code"] or header["sform_code"])
+    if not located:
+        # nibabel invents a centred position. ITK's is the one that outputs in other formats must share.
+        affine = LPS_TO_RAS @ np.diag([*np.linalg.norm(affine[:3, :3], axis=0), 1])
+    return Image(values, affine, "zyx" if is_minc else "xyz", located, in_colour, header, unit)
 
 
 def write(path: Path, image: Image) -> None:

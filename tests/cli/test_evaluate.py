@@ -67,3 +67,18 @@ def test_what_was_saved_beside_a_result_is_skipped(mrfjax, save):
     assert "in 1 file" in mrfjax("evaluate guess true").stdout
     save("guess/b_overlay.png", np.eye(3))
     mrfjax("evaluate guess true", fails="no label file for b_overlay.png")
+
+
+def test_masks_of_1_of_255_and_in_red_are_the_same(mrfjax, save):
+    mask = np.array([[0, 0, 1, 1]])
+    for name, values in {"one.png": mask, "white.png": 255 * mask, "red.png": mask[..., None] * [255, 0, 0]}.items():
+        save(name, values)
+    for pair in ("one.png white.png", "white.png red.png"):
+        assert "error 0.00% of 4 voxels" in mrfjax(f"evaluate {pair}").stdout
+
+
+def test_either_map_may_be_cropped_to_its_box(mrfjax):
+    save_nifti("whole.nii", np.uint8([0, 1, 1, 0]).reshape(1, 4, 1), np.eye(4))
+    save_nifti("box.nii", np.ones((1, 2, 1), np.uint8), np.eye(4) + np.outer([0, 1, 0, 0], [0, 0, 0, 1]))
+    for pair in ("whole.nii box.nii", "box.nii whole.nii"):
+        assert "error 0.00% of 4 voxels" in mrfjax(f"evaluate {pair}").stdout

@@ -24,28 +24,41 @@ def save_nifti(path, values, affine=OBLIQUE):
     return path
 
 
+def dataset(**tags):
+    item = pydicom.Dataset()
+    item.update(tags)
+    return item
+
+
+def save_dicom(path, pixels, compress=False, **tags):
+    file = dataset(SOPClassUID=CTImageStorage, PatientName=PATIENT)
+    file.file_meta = pydicom.FileMetaDataset()
+    file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    file.set_pixel_data(pixels.astype(np.uint16), "MONOCHROME2", 16)
+    file.update(tags)
+    if compress:
+        file.compress(pydicom.uid.RLELossless)
+    file.save_as(path, enforce_file_format=True)
+    return path
+
+
 def save_series(folder, volume, *, slopes=None, tilt=0.0, series=1, prefix="s", compress=False, **tags):
     """Write the slices of a (z, y, x) volume under names and numbers out of order. Returns them by z."""
     folder.mkdir(exist_ok=True)
     names = np.random.default_rng(0).permutation(len(volume))
     paths = []
     for z, pixels in enumerate(volume):
-        file = pydicom.Dataset()
-        file.file_meta = pydicom.FileMetaDataset()
-        file.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        file.set_pixel_data(pixels.astype(np.uint16), "MONOCHROME2", 16)
-        file.SOPClassUID, file.Modality, file.PatientName = CTImageStorage, "CT", PATIENT
-        file.SeriesInstanceUID = generate_uid(entropy_srcs=[str(series)])
-        file.InstanceNumber = int(names[z])
-        file.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
-        file.ImagePositionPatient = [-10, 20 + tilt * z, 30 + 2.5 * z]
-        file.PixelSpacing = [0.5, 0.75]
-        file.RescaleSlope, file.RescaleIntercept = 1 if slopes is None else slopes[z], 0
-        file.update(tags)
-        if compress:
-            file.compress(pydicom.uid.RLELossless)
-        paths.append(folder / f"{prefix}{names[z]}.dcm")
-        file.save_as(paths[-1], enforce_file_format=True)
+        own = {
+            "Modality": "CT",
+            "SeriesInstanceUID": generate_uid(entropy_srcs=[str(series)]),
+            "InstanceNumber": int(names[z]),
+            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+            "ImagePositionPatient": [-10, 20 + tilt * z, 30 + 2.5 * z],
+            "PixelSpacing": [0.5, 0.75],
+            "RescaleSlope": 1 if slopes is None else slopes[z],
+            "RescaleIntercept": 0,
+        }
+        paths.append(save_dicom(folder / f"{prefix}{names[z]}.dcm", pixels, compress, **own | tags))
     return paths
 
 

@@ -32,9 +32,9 @@ def test_a_folder_of_dicom_slices_is_one_image(tmp_path):
 
 def test_files_pair_by_name_across_formats(tmp_path):
     images = fill(tmp_path / "images", "a.1.jpg", "a.2.NII.GZ", "caf\u00e9.png")
-    labels = fill(tmp_path / "labels", "a.1.png", "a.2.nrrd", "cafe\u0301.png", "spare.png")
+    labels = fill(tmp_path / "labels", "a.1.png", "a.2.seg.nrrd", "cafe\u0301.png", "spare.png")
     pairs, spare = folders.pair_up(images, labels)
-    assert [label.name for _, label in pairs] == ["a.1.png", "a.2.nrrd", "cafe\u0301.png"]
+    assert [label.name for _, label in pairs] == ["a.1.png", "a.2.seg.nrrd", "cafe\u0301.png"]
     assert spare == [labels / "spare.png"]
 
 

@@ -1,6 +1,8 @@
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK as sitk
+import tifffile
 from nibabel.testing import data_path
 
 from mrfjax import io
@@ -89,3 +91,32 @@ def test_microns_become_millimetres(tmp_path):
     assert image.spacing == pytest.approx((0.1, 0.1, 0.5))
     io.write_image(tmp_path / "out.nrrd", ramp(), like=image)
     np.testing.assert_allclose(itk_points(tmp_path / "out.nrrd"), itk_points(tmp_path / "in.nii"), atol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd"])
+@pytest.mark.parametrize(("kind", "name"), [(nibabel.AnalyzeImage, "a.hdr"), (nibabel.Nifti1Image, "a.nii")])
+def test_a_file_with_no_position_overlays_its_output_and_its_mask_in_itk(kind, name, suffix, tmp_path):
+    file = kind(ramp(), None)
+    file.header.set_zooms((0.8, 1.1, 2.5))
+    file.to_filename(path := tmp_path / name)
+    image = io.read_image(path)
+    assert image.calibrated and not image.located
+    io.write_image(output := tmp_path / f"out{suffix}", image.values, like=image)
+    np.testing.assert_allclose(itk_points(output), itk_points(path), atol=1e-5)
+    sitk.WriteImage(sitk.ReadImage(path) > 50, output)
+    np.testing.assert_array_equal(io.align(io.read_labels(output), image), ramp() > 50)
+
+
+def test_a_mask_that_itk_drew_on_the_qform_fits(tmp_path):
+    file = nibabel.Nifti1Image(ramp(), np.eye(4))
+    file.set_qform(OBLIQUE, "scanner")
+    file.set_sform(np.eye(4), "aligned")
+    file.to_filename(tmp_path / "a.nii")
+    mask = io.read_labels(save_nifti(tmp_path / "mask.nii", ramp(), OBLIQUE))
+    np.testing.assert_array_equal(io.align(mask, io.read_image(tmp_path / "a.nii")), ramp())
+
+
+def test_minc_matches_a_tiff_mask_voxel_for_voxel(tmp_path):
+    image = io.read_image(data_path / "tiny.mnc")
+    tifffile.imwrite(tmp_path / "mask.tif", np.uint8(image.values > 0.5))
+    np.testing.assert_array_equal(io.align(io.read_labels(tmp_path / "mask.tif"), image), image.values > 0.5)

@@ -39,10 +39,6 @@ def test_a_palette_gives_indices_as_labels_and_colours_as_an_image(tmp_path):
     np.testing.assert_array_equal(image.values, palette[indices])
     np.testing.assert_allclose(image.grey().values, np.array([0, 59.8, 58.7])[indices], rtol=1e-6)
 
-    picture.convert("RGB").save(tmp_path / "colour.png")
-    with pytest.raises(io.FileError, match="in colour"):
-        io.read_labels(tmp_path / "colour.png")
-
 
 def test_one_bit_masks_are_zeros_and_ones(tmp_path):
     PIL.Image.fromarray(GREY > 99).save(tmp_path / "a.png")

@@ -1,0 +1,112 @@
+"""What the pixels of a label file mean: palettes, transparent layers, flat colours and smoothed rims."""
+
+import numpy as np
+
+from mrfjax.io.image import MAX_LABELS
+
+LOSSY = "JPEG compression changes label values; save them as PNG"
+
+# Labels stored with a slope come back near whole numbers, not on them.
+_ROUNDING_TOLERANCE = 0.05
+_WHITE = 255
+# Red, green, blue, yellow, magenta and cyan are labels 1 to 6.
+_PURE_COLOURS = (0xFF0000, 0x00FF00, 0x0000FF, 0xFFFF00, 0xFF00FF, 0x00FFFF)
+# Other colours are hashed to labels above the greys. With this prime they fit the 16 bits of a PNG.
+_COLOUR_MODULUS = 65269
+# Halving a mask's size leaves three greys on its rim. One or two are classes, as in a trimap.
+_FEWEST_RIM_LEVELS = 3
+# Small label numbers can lie side by side in order, as layers do. Paint differs from its ground by at least this.
+_LEAST_CONTRAST = 64
+# Lanczos, the widest kernel in common use, reaches three pixels from an edge.
+_RIM_WIDTH = 3
+
+
+def from_layer(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """`colours (*grid, C)`, black where they are under half as opaque as the paint. Black paint alone turns white."""
+    coloured = colours.any(axis=-1) & (alpha > 0)
+    painted = alpha > (alpha[coloured] if coloured.any() else alpha).max() / 2
+    paint = colours if coloured.any() or painted.all() else np.full_like(colours, _WHITE)
+    return paint * painted[..., None]
+
+
+def indices_are_labels(indices: np.ndarray, palette: np.ndarray) -> bool:
+    """Whether someone numbered the colours of an 8-bit `palette (N, 3)`, in which transparent is black.
+
+    An encoder numbers them anew in each file. It lists only those in use, and need not put black first.
+    """
+    used = np.unique(indices)
+    packed = used[-1] == len(used) - 1 and not palette[len(used) :].any()
+    black_and_white = np.isin(palette.sum(axis=1), (0, 3 * _WHITE)).all()
+    return not black_and_white and not (packed and palette[0].any() and not palette[used].any(axis=1).all())
+
+
+def from_numbers(values: np.ndarray) -> np.ndarray:
+    """Grey values as exact integers."""
+    distinct = np.unique(values).astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        whole = (np.abs(distinct - np.rint(distinct)) <= _ROUNDING_TOLERANCE) & (np.abs(distinct) < 2**31)
+    if not whole.all():
+        raise ValueError(f"it holds {distinct[~whole][0]:g}, and labels are whole numbers below 2^31")
+    _check_count(len(np.unique(np.rint(distinct))))
+    labels = np.rint(values).astype(np.int32) if values.dtype.kind == "f" else values
+    return _without_rim(labels, labels) if distinct[0] >= 0 and distinct[-1] <= _WHITE else labels
+
+
+def from_colours(colours: np.ndarray) -> np.ndarray:
+    """A label for each colour. It depends on that colour alone, so all files and all runs agree on it."""
+    if colours.shape[-1] != 3 or colours.dtype != np.uint8:
+        raise ValueError(f"it has {colours.shape[-1]} channels of {colours.dtype}; save one channel, or 8-bit colours")
+    codes = _without_rim(colours @ np.array([1 << 16, 1 << 8, 1], np.int32), colours.sum(axis=-1, dtype=np.int16))
+    distinct, places = np.unique(codes, return_inverse=True)
+    _check_count(len(distinct))
+    greys, in_grey = np.divmod(distinct, 0x010101)
+    labels = np.where(in_grey == 0, greys, _WHITE + 1 + distinct % _COLOUR_MODULUS)
+    for label, colour in enumerate(_PURE_COLOURS, 1):
+        labels[distinct == colour] = label
+    if len(np.unique(labels)) < len(labels):
+        raise ValueError(f"its {len(labels):,} colours do not all get a label of their own; save labels as grey values")
+    return labels[places].reshape(codes.shape)
+
+
+def from_layers(layers: np.ndarray) -> np.ndarray:
+    """One map from 3D Slicer's `layers (*grid, L)`. Layers that use the same numbers are numbered on in turn."""
+    if count := np.count_nonzero(np.count_nonzero(layers, axis=-1) > 1):
+        raise ValueError(f"its segments overlap in {count:,} voxels; export them as one label map")
+    used = [np.union1d(layer, [0])[1:] for layer in np.moveaxis(layers, -1, 0)]
+    labels = layers.max(axis=-1).astype(np.int32)
+    if len(np.unique(np.concatenate(used))) == sum(map(len, used)):
+        return labels
+    starts = np.cumsum([0, *(int(own.max(initial=1)) for own in used)], dtype=np.int32)
+    return np.where(labels > 0, labels + starts[layers.argmax(axis=-1)], 0)
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_LABELS:
+        raise ValueError(f"it holds {count:,} values, over the limit of {MAX_LABELS:,} labels")
+
+
+def _without_rim(labels: np.ndarray, brightness: np.ndarray) -> np.ndarray:
+    """Give an anti-aliased rim to the nearer of the two labels that it blends. Other maps stay as they are.
+
+    A rim's levels fill no patch of 3x3, and most of its pixels lie close to a level that does, between a darker and a
+    brighter neighbour. Thin classes and scribbles have only one kind of neighbour.
+    """
+    levels, first = np.unique(labels, return_index=True)
+    shades = brightness.flat[first].astype(int)
+    if len(levels) < 2 + _FEWEST_RIM_LEVELS or np.ptp(shades) < _LEAST_CONTRAST:
+        return labels
+    from scipy import ndimage
+
+    darkest, brightest = ndimage.minimum_filter(brightness, 3), ndimage.maximum_filter(brightness, 3)
+    flat = np.isin(levels, labels[darkest == brightest])
+    if flat.sum() == 1:
+        flat[np.abs(shades - shades[flat]).argmax()] = True  # lines too thin to fill a patch
+    rim = ~np.isin(labels, levels[flat])
+    blended = (darkest < brightness) & (brightness < brightest) & ndimage.maximum_filter(~rim, 2 * _RIM_WIDTH + 1)
+    if np.sum(~flat) < max(_FEWEST_RIM_LEVELS, flat.sum()) or blended[rim].mean() < 0.5:
+        return labels
+    if flat.sum() == 2 and np.ptp(shades[flat]) >= _LEAST_CONTRAST:
+        return levels[flat][np.argsort(shades[flat])][np.uint8(brightness >= shades[flat].mean())]
+    if labels.squeeze().ndim > 2:
+        return labels  # the small parcels of an atlas look much the same
+    raise ValueError(f"the edges between its {flat.sum()} labels are smoothed; save it without anti-aliasing")
