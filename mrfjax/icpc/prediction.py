@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from mrfjax.core import devices, grid
+from mrfjax.core.ambient import outside_ambient_mesh
 from mrfjax.core.loop import Progress
 from mrfjax.core.settings import as_spacing, require_count
 from mrfjax.core.values import is_concrete
@@ -42,6 +43,7 @@ class Prediction(eqx.Module):
     """The pixels that are NaN or infinite. They get the lowest label, and no other pixel sees them."""
 
 
+@outside_ambient_mesh
 def predict(
     model: Model,
     image: ArrayLike,

@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.core import devices, loop
+from mrfjax.core.ambient import outside_ambient_mesh
 from mrfjax.core.grid import Shape
 from mrfjax.core.loop import Iterate, Progress, Status
 from mrfjax.core.values import is_concrete, raise_if_any
@@ -68,6 +69,7 @@ class _Search(NamedTuple):
     history: Array
 
 
+@outside_ambient_mesh
 def solve(
     energy: Energy,
     solver: Solver | None = None,

@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from mrfjax.core import loop
+from mrfjax.core.ambient import outside_ambient_mesh
 from mrfjax.core.loop import Iterate, Progress
 from mrfjax.core.settings import require_count, shaped
 from mrfjax.core.values import as_float, is_concrete
@@ -42,6 +43,7 @@ _MOST_BLUR = 0.15
 _BIAS_DEGREE = 4
 
 
+@outside_ambient_mesh
 def estimate(
     image: ArrayLike,
     num_classes: int,
