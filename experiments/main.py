@@ -1,6 +1,7 @@
 """The `mrfjax-experiment` command. It is thin because a launcher's workers never run it."""
 
 import os
+import re
 import sys
 
 import typer
@@ -37,4 +38,7 @@ def _launch() -> None:
     except (HydraException, OmegaConfBaseException) as error:
         # The search path, which Hydra appends to some messages, tells a user nothing.
         causes = [str(error).partition("Config search path:")[0], str(error.__cause__ or "").partition("\n")[0]]
-        raise ValueError(": ".join(" ".join(cause.split()) for cause in causes if cause)) from error
+        message = ": ".join(" ".join(cause.split()) for cause in causes if cause)
+        if extra := re.search(r"Could not (?:find|load) 'hydra/launcher/(joblib|submitit)", message):
+            message = f"this launcher needs an extra: install mrfjax[{extra[1]}], as with pip install '.[{extra[1]}]'"
+        raise ValueError(message) from error

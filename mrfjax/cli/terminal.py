@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import functools
 import os
+import re
 import sys
 import threading
 import time
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
 
-_INTERRUPTED = 130
-_SECONDS_PER_LOG_LINE = 5.0
+_INTERRUPTED = 130  # the shell's status after SIGINT
+_SECONDS_PER_LOG_LINE = 5.0  # a sign of life that does not flood a cluster's log
+# XLA and ITK have no class for it, and each backend words it differently.
+_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|[Oo]ut of memory|bad_alloc|Failed to allocate")
 
 
 def tell(kind: str, message: object) -> None:
@@ -48,8 +51,10 @@ def reporting_errors(command: Callable[Arguments, None]) -> Callable[Arguments, 
                 command(*args, **kwargs)
             except BrokenPipeError:
                 raise
-            except (ValueError, OSError, MemoryError) as error:
-                tell("error", str(error) or "not enough memory")
+            except Exception as error:
+                if not (isinstance(error, ValueError | OSError) or _memory_shortage(error)):
+                    raise
+                tell("error", _memory_shortage(error) or error)
                 raise typer.Exit(1) from error
             except KeyboardInterrupt:
                 _stop()
@@ -78,15 +83,32 @@ def leave(status: int) -> NoReturn:
 
 
 def for_each(items: Iterable[Item], work: Callable[[Item], None]) -> bool:
-    """Work through a batch, reporting each bad item and going on. Returns whether all succeeded."""
+    """Work through files or tuples of them, reporting each bad item and going on. Returns whether all succeeded."""
     succeeded = True
     for item in items:
         try:
             work(item)
-        except ValueError as error:
-            tell("error", error)
+        except Exception as error:
+            shortage = _memory_shortage(error)
+            if not (shortage or isinstance(error, ValueError)):
+                raise
+            name = item[0] if isinstance(item, tuple) else item
+            tell("error", f"{name}: {shortage}" if shortage else error)
             succeeded = False
     return succeeded
+
+
+def _memory_shortage(error: BaseException) -> str | None:
+    """What to tell the user, if the error or its cause is that the host or a device ran out of memory."""
+    while error.__cause__:
+        error = error.__cause__
+    if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+        return None
+    size = re.search(r"\d[\d.]* ?(bytes|[KMGTP]i?B|[KMGT]\b)", str(error))
+    return (
+        f"not enough memory{f' for {size[0]}' if size else ''}; use a smaller image, a tighter mask or fewer classes, "
+        "or more memory (JAX_PLATFORMS=cpu uses the host's, not a GPU's)"
+    )
 
 
 @contextlib.contextmanager
@@ -96,10 +118,6 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        raise ValueError(f"{path}: not enough memory") from error
 
 
 @contextlib.contextmanager

@@ -5,11 +5,15 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 
 from mrfjax import io
+from mrfjax.cli import terminal, use_compilation_cache
 
 COMMAND = [sys.executable, "-c", "from mrfjax.cli import main; main()"]
 
@@ -96,3 +100,42 @@ def test_under_a_memory_cap_each_large_file_gets_one_line(start, tmp_path):
 
 def test_the_version_is_the_installed_one(mrfjax):
     assert mrfjax("--version").stdout == f"mrfjax {importlib.metadata.version('mrfjax')}\n"
+
+
+@pytest.mark.parametrize(
+    ("error", "size"),
+    [
+        (MemoryError("Unable to allocate 7.45 GiB for an array with shape (1000, 1000, 1000)"), "7.45 GiB"),
+        (RuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 93.13GiB."), "93.13GiB"),
+        (ValueError("INTERNAL: Error dispatching computation: Out of memory allocating 4096 bytes."), "4096 bytes"),
+    ],
+)
+def test_running_out_of_memory_is_one_line_with_the_size_and_a_batch_goes_on(error, size, capsys):
+    def work(path=Path("large.nii")):
+        with terminal.naming(path):
+            if path.stem == "large":
+                raise error
+        print(path)
+
+    assert not terminal.for_each([Path("large.nii"), Path("small.nii")], work)
+    with pytest.raises(typer.Exit):
+        terminal.reporting_errors(work)()
+    output, errors = capsys.readouterr()
+    in_batch, alone = errors.splitlines()
+    assert output == "small.nii\n" and in_batch.startswith(f"error: large.nii: not enough memory for {size}; use")
+    assert f"not enough memory for {size}; use" in alone
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+@pytest.mark.parametrize(("mode", "kept"), [(0o755, ["whole-cache"]), (0o777, [])])
+def test_the_cache_is_bounded_and_private_and_drops_what_it_cannot_trust(mode, kept, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)})
+    (folder := tmp_path / "mrfjax").mkdir()
+    folder.chmod(mode)
+    for name in ("whole-cache", "whole-atime", "partial-cache"):
+        (folder / name).touch()
+    with warnings.catch_warnings():
+        use_compilation_cache()
+    assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(folder) and folder.stat().st_mode & 0o777 == 0o700
+    assert os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] == str(2**30)
+    assert [path.name for path in folder.glob("*-cache")] == kept
