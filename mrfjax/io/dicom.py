@@ -18,7 +18,7 @@ from mrfjax.io.image import LPS_TO_RAS, Image, blaming, check_size, raster_affin
 
 # Scanners round positions to a few decimals, so steps between slices differ by up to this share.
 _STEP_TOLERANCE = 0.1
-# They round spacings and direction cosines too. Millimetres for each pixel, or between equal positions.
+# They round spacings and direction cosines too, and equal positions differ by up to this share of a pixel.
 _ROUNDING = 1e-3
 _GROUPS = ("PixelMeasures", "PlanePosition", "PlaneOrientation", "PixelValueTransformation", "FramePixelDataProperties")
 # What a Frame Increment Pointer names if the frames are slices, and not times, phases or views.
@@ -56,7 +56,8 @@ def read(path: Path, as_labels: bool) -> Image:
                     planes.append(rescaled(stored, file, frame.get("RescaleSlope"), frame.get("RescaleIntercept")))
         order, affine, located, unit = _place(frames)
     values = np.stack([planes[index] for index in order])
-    return Image(values, affine, "zyx", located, has_channels=values.ndim == 4, unit=unit)
+    kind: Any = "segments" if file.get("Modality") == "SEG" else "image"
+    return Image(values, affine, "zyx", located, has_channels=values.ndim == 4, unit=unit, kind=kind)
 
 
 def _open(path: Path, *, or_document: bool = False) -> pydicom.Dataset:
@@ -164,11 +165,11 @@ def _place(frames: list[Frame]) -> tuple[np.ndarray, np.ndarray, bool, float | N
 
     counted = any(frame.offset for frame in frames)  # then the file's order is the only one stated
     order = np.arange(len(frames)) if counted else np.argsort(origins @ normal, kind="stable")
+    rows, columns = spacing or (1.0, 1.0)
     if len(frames) > 1:
-        step = _even_step(origins[order], [frames[index].name for index in order])
+        step = _even_step(origins[order], [frames[index].name for index in order], rows)
     else:
         step = normal * (abs(_stated_step(first) or 1) if located else 1)
-    rows, columns = spacing or (1.0, 1.0)
     if not located:
         return order, raster_affine([float(np.linalg.norm(step)), rows, columns]), False, 1.0 if spacing else None
     affine = np.eye(4)
@@ -176,11 +177,11 @@ def _place(frames: list[Frame]) -> tuple[np.ndarray, np.ndarray, bool, float | N
     return order, LPS_TO_RAS @ affine, True, 1.0
 
 
-def _even_step(origins: np.ndarray, names: list[str]) -> np.ndarray:
+def _even_step(origins: np.ndarray, names: list[str], pixel: float) -> np.ndarray:
     """The step from slice to slice. It comes from the positions, so a tilted gantry keeps its shear."""
     steps = np.diff(origins, axis=0)
     lengths = np.linalg.norm(steps, axis=1)
-    if lengths[shortest := lengths.argmin()] <= _ROUNDING * lengths.max():
+    if lengths[shortest := lengths.argmin()] <= _ROUNDING * max(lengths.max(), pixel):
         raise ValueError(
             f"{names[shortest]} and {names[shortest + 1]} are at the same position or state none, as in a time series, "
             "several echoes or separate pictures; give one volume or one file"

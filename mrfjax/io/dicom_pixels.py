@@ -23,7 +23,11 @@ def is_available(syntax: str) -> bool:
 
 def _decode(data: bytes, runner: Any) -> bytes:
     runner.set_option("planar_configuration", 0)
-    return getattr(imagecodecs, _CODECS[runner.transfer_syntax])(data).astype(runner.pixel_dtype).tobytes()
+    values = getattr(imagecodecs, _CODECS[runner.transfer_syntax])(data).astype(runner.pixel_dtype)
+    # JPEG-LS has no signs, and pydicom looks for one at the stream's depth, which can exceed the stored bits.
+    lost_sign = runner.transfer_syntax in uid.JPEGLSTransferSyntaxes and runner.pixel_representation
+    spare = runner.bits_allocated - runner.bits_stored if lost_sign else 0
+    return (values << spare >> spare).tobytes()
 
 
 for _syntax in _CODECS:

@@ -64,7 +64,7 @@ class Image:
         has_channels: Whether the last axis holds colours or channels.
         header: What the writer of the same format needs to repeat the geometry exactly.
         unit: The millimetres in the file's own unit of length; None if it states no spacing.
-        kind: "labels" are 0 beyond their grid. So are 3D Slicer's "segments", whose position is always kept true.
+        kind: "labels" are 0 beyond their grid. So are an editor's "segments", whose position is always true.
     """
 
     values: np.ndarray
@@ -97,8 +97,8 @@ class Image:
 
     @property
     def has_volume(self) -> bool:
-        """Whether its sites have a true volume, which those of a radiograph or a bare array lack."""
-        return self.located or (self.calibrated and sum(size > 1 for size in self.shape) == 3)
+        """Whether its sites have a true volume, as Analyze's do. A picture's thickness may only be assumed."""
+        return self.located or (self.calibrated and self.order == "xyz" and len(self.shape) == 3)
 
     def squeezed(self) -> np.ndarray:
         """The values, with two grid axes if they are a single slice of a volume."""

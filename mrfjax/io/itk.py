@@ -23,10 +23,10 @@ def read(path: Path, as_labels: bool) -> Image:
     fields, values = _fields(path), image.values
     kinds = fields.get("kinds", "").lower().split()
     units = next((re.findall(r'[^"\s]+', fields[name]) for name in _UNIT_FIELDS if name in fields), [])
-    is_slicers = path.name.lower().endswith((".seg.nrrd", ".seg.nhdr")) or "segment0_id" in fields
+    is_slicers = path.name.lower().endswith((".seg.nrrd", ".seg.nhdr")) or "segment0_id:" in fields
     if image.has_channels and "list" in kinds and (is_slicers or as_labels) and not path.name.endswith(".seq.nrrd"):
         image = image.with_values(labels.from_layers(values))
-    elif (image.has_channels and ("list" in kinds or "dwmri_b-value" in fields)) or {"time", "s", "ms"} & {
+    elif (image.has_channels and ("list" in kinds or "dwmri_b-value:" in fields)) or {"time", "s", "ms"} & {
         *kinds,
         *units,
     }:
@@ -46,10 +46,13 @@ def read(path: Path, as_labels: bool) -> Image:
 
 
 def _fields(path: Path) -> dict[str, str]:
-    """The text of a header by field, in lower case. ITK passes on neither units nor whether it made up a position."""
+    """A header's text by field name in lower case, where NRRD's free keys keep their colon.
+
+    ITK passes on neither units nor whether it made up a position.
+    """
     with path.open(encoding="utf-8", errors="replace") as file:
         lines = itertools.takewhile(lambda line: line.strip() and not line.startswith("ElementDataFile"), file)
-        pairs = [re.split(r"\s*(?::=|:|=)\s*", line.strip(), maxsplit=1) for line in lines]
+        pairs = [re.split(r"\s*(?:=|: )\s*", line.strip(), maxsplit=1) for line in lines]
     return {pair[0].lower(): pair[-1] for pair in pairs}
 
 

@@ -13,8 +13,10 @@ _WHITE = 255
 _PURE_COLOURS = (0xFF0000, 0x00FF00, 0x0000FF, 0xFFFF00, 0xFF00FF, 0x00FFFF)
 # Other colours are hashed to labels above the greys. With this prime they fit the 16 bits of a PNG.
 _COLOUR_MODULUS = 65269
-# Halving a mask's size leaves three greys on its rim. One or two are classes, as in a trimap.
-_FEWEST_RIM_LEVELS = 3
+# Halving a rectangle's size leaves two greys on its rim. A single one is a class, as in a trimap.
+_FEWEST_RIM_LEVELS = 2
+# Where no paint is flat, it takes more greys than a few thin classes side by side would have.
+_FEWEST_LINE_LEVELS = 8
 # Small label numbers can lie side by side in order, as layers do. Paint differs from its ground by at least this.
 _LEAST_CONTRAST = 64
 # Lanczos, the widest kernel in common use, reaches three pixels from an edge.
@@ -35,9 +37,12 @@ def indices_are_labels(indices: np.ndarray, palette: np.ndarray) -> bool:
     An encoder numbers them anew in each file. It lists only those in use, and need not put black first.
     """
     used = np.unique(indices)
-    packed = used[-1] == len(used) - 1 and not palette[len(used) :].any()
-    black_and_white = np.isin(palette.sum(axis=1), (0, 3 * _WHITE)).all()
-    return not black_and_white and not (packed and palette[0].any() and not palette[used].any(axis=1).all())
+    shades = palette.sum(axis=1).tolist()
+    shown = [shades[index] for index in used]
+    if used[-1] >= max(len(used), 2) or len(set(map(tuple, palette[used].tolist()))) < len(used):
+        return True
+    black_and_white = shown == [3 * _WHITE, 0] or set(shades) <= {0, 3 * _WHITE}
+    return not (black_and_white or (0 in shown[1:] and not any(shades[len(used) :])))
 
 
 def from_numbers(values: np.ndarray) -> np.ndarray:
@@ -49,7 +54,8 @@ def from_numbers(values: np.ndarray) -> np.ndarray:
         raise ValueError(f"it holds {distinct[~whole][0]:g}, and labels are whole numbers below 2^31")
     _check_count(len(np.unique(np.rint(distinct))))
     labels = np.rint(values).astype(np.int32) if values.dtype.kind == "f" else values
-    return _without_rim(labels, labels) if distinct[0] >= 0 and distinct[-1] <= _WHITE else labels
+    is_paint = distinct[0] >= 0 and distinct[0] + _LEAST_CONTRAST <= distinct[-1] <= _WHITE
+    return _without_rim(labels, labels) if is_paint else labels
 
 
 def from_colours(colours: np.ndarray) -> np.ndarray:
@@ -99,14 +105,17 @@ def _without_rim(labels: np.ndarray, brightness: np.ndarray) -> np.ndarray:
 
     darkest, brightest = ndimage.minimum_filter(brightness, 3), ndimage.maximum_filter(brightness, 3)
     flat = np.isin(levels, labels[darkest == brightest])
-    if flat.sum() == 1:
-        flat[np.abs(shades - shades[flat]).argmax()] = True  # lines too thin to fill a patch
+    # Lines can be too thin to fill a patch, or to reach the full white of their paint.
+    if thin := flat.sum() == 1 and len(levels) >= _FEWEST_LINE_LEVELS:
+        flat[np.abs(shades - shades[flat]).argmax()] = True
     rim = ~np.isin(labels, levels[flat])
     blended = (darkest < brightness) & (brightness < brightest) & ndimage.maximum_filter(~rim, 2 * _RIM_WIDTH + 1)
     if np.sum(~flat) < max(_FEWEST_RIM_LEVELS, flat.sum()) or blended[rim].mean() < 0.5:
         return labels
     if flat.sum() == 2 and np.ptp(shades[flat]) >= _LEAST_CONTRAST:
-        return levels[flat][np.argsort(shades[flat])][np.uint8(brightness >= shades[flat].mean())]
+        dark, light = levels[flat][np.argsort(shades[flat])]
+        light = _WHITE if thin and labels is brightness else light
+        return np.where(brightness < shades[flat].mean(), dark, light).astype(labels.dtype)
     if labels.squeeze().ndim > 2:
         return labels  # the small parcels of an atlas look much the same
     raise ValueError(f"the edges between its {flat.sum()} labels are smoothed; save it without anti-aliasing")

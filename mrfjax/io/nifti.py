@@ -34,11 +34,8 @@ def read(path: Path, as_labels: bool) -> Image:
     header = file.header if isinstance(file.header, nibabel.Nifti1Header) else None
     unit = 1.0 if header is None else _MILLIMETRES.get(int(header["xyzt_units"]) & _SPACE_UNIT_BITS, 1.0)
     affine = np.diag([unit, unit, unit, 1]) @ file.affine
-    if (
-        header is None
-        and isinstance(file, nibabel.AnalyzeImage)
-        and not Path(str(file.file_map["mat"].filename)).exists()
-    ):
+    # Analyze states no position, unless SPM has left one in a file beside it.
+    if isinstance(file, nibabel.Spm99AnalyzeImage) and not Path(str(file.file_map["mat"].filename)).exists():
         header = nibabel.Nifti1Header()
         header["pixdim"][1:4] = np.linalg.norm(affine[:3, :3], axis=0)
     located = header is None or bool(header["qform_code"] or header["sform_code"])

@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -107,6 +108,22 @@ def test_signed_values_survive_gdcms_lossless_codings(compressor, tmp_path):
     sitk.WriteImage(sitk.GetImageFromArray(values), tmp_path / "a.dcm", True, -1, compressor=compressor)
     assert pydicom.dcmread(tmp_path / "a.dcm").file_meta.TransferSyntaxUID.is_compressed
     np.testing.assert_array_equal(io.read_image(tmp_path / "a.dcm").values, values)
+
+
+def test_12_signed_bits_in_a_deeper_jpeg_ls_stream_keep_their_sign(tmp_path):
+    values = ramp((8, 9)) - 30
+    file = pydicom.dcmread(save_dicom(tmp_path / "a.dcm", values, BitsStored=12, HighBit=11, PixelRepresentation=1))
+    file.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLSLossless
+    file.PixelData = pydicom.encaps.encapsulate([bytes(imagecodecs.jpegls_encode(np.uint16(values & 0xFFF)))])
+    file.save_as(tmp_path / "a.dcm")
+    np.testing.assert_array_equal(io.read_image(tmp_path / "a.dcm").squeezed(), values)
+
+
+def test_a_segmentation_of_the_first_slice_is_padded(tmp_path):
+    save_series(tmp_path / "scan", ramp())
+    (path,) = save_series(tmp_path, ramp()[:1], Modality="SEG")
+    labels = io.align(io.read_labels(path), io.read_image(tmp_path / "scan"))
+    np.testing.assert_array_equal(labels, ramp() * (ramp() < 30))
 
 
 def save_enhanced(path, heights):

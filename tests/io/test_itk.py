@@ -40,7 +40,7 @@ def test_units_are_converted_and_the_output_overlays_the_input(suffix, unit, len
 
 
 def test_a_mask_with_no_space_matches_row_by_row(tmp_path):
-    mask = io.read_labels(save_nrrd(tmp_path / "a.nrrd", ramp()))
+    mask = io.read_labels(save_nrrd(tmp_path / "a.nrrd", ramp(), "units:=ms\n"))
     assert not mask.calibrated
     np.testing.assert_array_equal(io.align(mask, io.read_image(save_nifti(tmp_path / "a.nii", ramp().T))), ramp().T)
 

@@ -57,10 +57,17 @@ def test_black_is_0_wherever_a_palette_has_it(suffix, white, labels_of):
     np.testing.assert_array_equal(labels_of(picture, suffix), white * 255)
 
 
-def test_a_palette_that_someone_numbered_keeps_its_indices(labels_of):
-    picture = PIL.Image.fromarray(np.uint8(DISC) * 3)
-    picture.putpalette([*TEAL, *RED, *ORANGE, 0, 0, 0])
-    np.testing.assert_array_equal(labels_of(picture), DISC * 3)
+@pytest.mark.parametrize("palette", [[*TEAL, *RED, *ORANGE, 0, 0, 0], [0] * 3 + [255] * 9, [0] * 12])
+@pytest.mark.parametrize("labels", [DISC * 3, DISC * (1 + COLUMNS % 2)])
+def test_a_palette_that_someone_numbered_keeps_its_indices(palette, labels, labels_of):
+    picture = PIL.Image.fromarray(np.uint8(labels))
+    picture.putpalette(palette)
+    np.testing.assert_array_equal(labels_of(picture), labels)
+
+
+def test_a_faint_thin_line_gets_the_label_of_its_white_paint(labels_of):
+    line = np.clip(240 - 200 * np.abs(ROWS - 0.3 * COLUMNS - 9), 0, None).astype(int)
+    np.testing.assert_array_equal(labels_of(line), (line >= 120) * 255)
 
 
 @pytest.mark.parametrize("resampling", ["BOX", "BILINEAR", "BICUBIC", "LANCZOS"])
