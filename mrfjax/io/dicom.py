@@ -65,9 +65,8 @@ def _open(path: Path, *, or_document: bool = False) -> pydicom.Dataset:
         raise ValueError(f"unknown format, or damaged DICOM; the known suffixes are {' '.join(FORMATS)}")
     file = pydicom.dcmread(path, defer_size="4 KB", force=True)
     # A truncated slice must not pass for a plan or report: the loss of a first or last one would leave no gap.
-    is_document = (
-        "SeriesInstanceUID" in file and "Image Storage" not in pydicom.uid.UID(file.get("SOPClassUID", "")).name
-    )
+    kind = pydicom.uid.UID(file.get("SOPClassUID", "")).name
+    is_document = "SeriesInstanceUID" in file and "Image Storage" not in kind
     if not _has_pixels(file) and not (or_document and is_document):
         raise ValueError("it is truncated, or is a DICOM file without pixels, such as a plan or report")
     return file
@@ -116,12 +115,10 @@ def _frames(path: Path, file: pydicom.Dataset, count: int) -> list[Frame]:
     if not any(name.startswith(_SLICE_INCREMENTS) for name in increments) and (increments or is_cine):
         by = f" by {', '.join(increments)}" * bool(increments)
         raise ValueError(f"its {count} frames are a time series, cine loop or set of views{by}; save one by itself")
-    step = _stated_step(first) or (_spacing(first) or [1])[-1]
-    offsets = np.array(
-        first.get("GridFrameOffsetVector") or first.get("SliceLocationVector") or np.arange(count) * step
-    )
-    if max(np.ravel(first.get("TimeSlotVector", 1))) > 1:
+    if np.max(first.get("TimeSlotVector", 1)) > 1:
         raise ValueError(f"its {count} frames are a gated time series; save one volume by itself")
+    even = np.arange(count) * (_stated_step(first) or (_spacing(first) or [1])[-1])
+    offsets = np.array(first.get("GridFrameOffsetVector") or first.get("SliceLocationVector") or even)
     return [frame(index, offset) for index, offset in enumerate(offsets - offsets[0])]
 
 
@@ -151,11 +148,10 @@ def _place(frames: list[Frame]) -> tuple[np.ndarray, np.ndarray, bool, float | N
     """The frames' order, their affine, whether it states a position, and its unit if it states a spacing."""
     first, spacing = frames[0], _spacing(frames[0])
     cosines = np.array([frame.get("ImageOrientationPatient", [0] * 6) for frame in frames], float).reshape(-1, 2, 3)
-    for frame, own in zip(frames, cosines, strict=True):
-        if not np.allclose(
-            [*own.flat, *(_spacing(frame) or (0, 0))], [*cosines[0].flat, *(spacing or (0, 0))], 0, _ROUNDING
-        ):
-            raise ValueError(f"{frame.name} differs from {first.name} in spacing or orientation")
+    sizes = np.array([_spacing(frame) or (0, 0) for frame in frames])
+    differs = (np.abs(cosines - cosines[0]).max(axis=(1, 2)) + np.abs(sizes - sizes[0]).max(axis=1)) > _ROUNDING
+    if differs.any():
+        raise ValueError(f"{frames[differs.argmax()].name} differs from {first.name} in spacing or orientation")
     oriented = bool(np.cross(*cosines[0]).any())
     along_row, along_column = cosines[0] if oriented else np.eye(3)[:2]
     normal = np.cross(along_row, along_column)

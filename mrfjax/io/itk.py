@@ -6,7 +6,6 @@ import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,34 +14,36 @@ from mrfjax.io import labels
 from mrfjax.io.image import LPS_TO_RAS, Image, check_size, millimetres, reverse_axes, single_volume
 
 _POSITION_FIELDS = {"space directions", "offset", "position", "origin", "transformmatrix", "orientation", "rotation"}
+_SPACING_FIELDS = {"spacings", "elementspacing", "elementsize"}
 _UNIT_FIELDS = ("space units", "units", "distanceunits")
 
 
 def read(path: Path, as_labels: bool) -> Image:
     image = read_with(path, "NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
-    fields, values = _fields(path), image.values
+    fields, values, name = _fields(path), image.values, path.name.lower()
     kinds = fields.get("kinds", "").lower().split()
-    units = next((re.findall(r'[^"\s]+', fields[name]) for name in _UNIT_FIELDS if name in fields), [])
-    is_slicers = path.name.lower().endswith((".seg.nrrd", ".seg.nhdr")) or "segment0_id:" in fields
-    if image.has_channels and "list" in kinds and (is_slicers or as_labels) and not path.name.endswith(".seq.nrrd"):
+    units = next((re.findall(r'[^"\s]+', fields[field]) for field in _UNIT_FIELDS if field in fields), [])
+    is_list = image.has_channels and ("list" in kinds or "dwmri_b-value:" in fields)
+    is_slicers = ".seg." in name or "segment0_id:" in fields
+    if is_list and (is_slicers or as_labels) and ".seq." not in name:
         image = image.with_values(labels.from_layers(values))
-    elif (image.has_channels and ("list" in kinds or "dwmri_b-value:" in fields)) or {"time", "s", "ms"} & {
-        *kinds,
-        *units,
-    }:
+    elif is_list or "time" in kinds or {"s", "ms"} & {*units}:
         raise ValueError("it is a time series or a list of images; save one as its own file")
     elif "rgba-color" in kinds:
         colours = labels.from_layer(values[..., :3], values[..., 3]) if as_labels else values[..., :3]
         image = dataclasses.replace(image, values=colours)
+    return _placed(dataclasses.replace(image, kind="segments") if is_slicers else image, fields, units)
 
-    if len(lengths := {millimetres(name) for name in units} - {None}) > 1:
+
+def _placed(image: Image, fields: dict[str, str], units: list[str]) -> Image:
+    """The image in millimetres, with only the position and spacing that its header states."""
+    if len(lengths := {millimetres(name): name for name in units if millimetres(name)}) > 1:
         raise ValueError(f"its axes have different units ({', '.join(units)}); save it with one")
-    located = bool(_POSITION_FIELDS & fields.keys())
-    unit = lengths.pop() if lengths else 1.0 if {"spacings", "elementspacing", "elementsize"} & fields.keys() else None
+    unit = next(iter(lengths), 1.0 if _SPACING_FIELDS & fields.keys() else None)
     affine = np.diag([unit or 1] * 3 + [1]) @ image.affine
-    header = {"unit": next(filter(millimetres, units))} if unit not in (None, 1) else None
-    kind: Any = "segments" if is_slicers else "image"
-    return dataclasses.replace(image, affine=affine, located=located, header=header, unit=unit, kind=kind)
+    header = None if unit in (None, 1) else {"unit": lengths[unit]}
+    located = bool(_POSITION_FIELDS & fields.keys())
+    return dataclasses.replace(image, affine=affine, located=located, header=header, unit=unit)
 
 
 def _fields(path: Path) -> dict[str, str]:

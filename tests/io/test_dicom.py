@@ -54,6 +54,14 @@ def test_samples_without_usable_pixels_are_refused(name):
         io.read_image(SAMPLES / name)
 
 
+@pytest.mark.parametrize("tags", [{"PixelSpacing": [0.5, 0.8]}, {"ImageOrientationPatient": [0, 1, 0, 1, 0, 0]}])
+def test_a_slice_on_another_grid_is_named(tags, tmp_path):
+    save_series(tmp_path, ramp())
+    save_series(tmp_path, ramp()[:1], prefix="t", **tags)
+    with pytest.raises(io.FileError, match=r"t0\.dcm differs from s0\.dcm"):
+        io.read_image(tmp_path)
+
+
 def test_a_missing_slice_names_the_gap(tmp_path):
     paths = save_series(tmp_path, ramp())
     paths[2].unlink()
