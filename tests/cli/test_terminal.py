@@ -8,6 +8,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 import typer
@@ -84,7 +85,7 @@ def test_under_a_memory_cap_each_large_file_gets_one_line(start, tmp_path):
     with (tmp_path / "header.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (1000,) * 3})
     np.save(tmp_path / "costs.npy", np.random.default_rng(0).integers(0, 256, (200, 200, 200), np.uint8))
-    np.save(tmp_path / "memory.npy", np.load(tmp_path / "costs.npy")[:128, :128, :192])
+    np.lib.format.open_memmap(tmp_path / "memory.npy", "w+", "<f8", (512, 1024, 1024))  # a sparse file
     script = (
         "import jax, resource; jax.numpy.ones(9).block_until_ready(); "
         "used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize(); "
@@ -94,7 +95,9 @@ def test_under_a_memory_cap_each_large_file_gets_one_line(start, tmp_path):
     process = start("segment", *names, "-k", "255", "-o", "out", command=[sys.executable, "-c", script])
     errors = [line for line in process.communicate(timeout=300)[1].splitlines() if "starting" not in line]
     assert process.returncode == 1 and not (tmp_path / "out").exists()
-    for line, name, words in zip(errors, names, ["over the limit", "over the limit", "not enough memory"], strict=True):
+    for line, name, words in zip(
+        errors, names, ["over the limit", "over the limit", "memory for 4.00 GiB"], strict=True
+    ):
         assert line.startswith(f"error: {name}: ") and words in line
 
 
@@ -124,6 +127,11 @@ def test_running_out_of_memory_is_one_line_with_the_size_and_a_batch_goes_on(err
     in_batch, alone = errors.splitlines()
     assert output == "small.nii\n" and in_batch.startswith(f"error: large.nii: not enough memory for {size}; use")
     assert f"not enough memory for {size}; use" in alone
+
+
+def test_a_compiled_program_that_cannot_allocate_is_one_line(capsys):
+    assert not terminal.for_each([Path("a.nii")], lambda _: jax.numpy.zeros((2**24, 2**24)).block_until_ready())
+    assert capsys.readouterr().err.startswith(f"error: a.nii: not enough memory for {2**50} bytes; use")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
