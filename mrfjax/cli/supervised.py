@@ -15,10 +15,16 @@ from mrfjax.cli.terminal import describe_ending, for_each, naming, tell, with_pr
 if TYPE_CHECKING:
     import numpy as np
 
+    from mrfjax.cli.training_files import Pair
+    from mrfjax.icpc import Model, Prediction
     from mrfjax.io import Image
 
-_BYTES_TO_KEEP = 1 << 29
-"""Training files beyond this much are read again for each stage."""
+_IMAGES_PER_HELD_OUT = 10  # A tenth fewer images costs less accuracy than another seed may.
+
+Channels = Annotated[
+    list[Path] | None,
+    typer.Option("--channel", metavar="FILE|DIR", help="A further channel, such as a T2. Repeatable."),
+]
 
 
 def train(
@@ -27,6 +33,13 @@ def train(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     unlabelled: Annotated[
         int | None, typer.Option(metavar="VALUE", help="The value that stands for no label, as between scribbles.")
+    ] = None,
+    channel: Channels = None,
+    hold_out: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=0, help="Images to score, and not train on.  [default: a tenth, unless scribbled]"
+        ),
     ] = None,
     recipe: Annotated[
         RecipeName | None, typer.Option(help="The most accurate recipe, or the paper's. The options below change it.")
@@ -56,10 +69,14 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Train a model on labelled images."""
-    from mrfjax.cli import batch, paths
+    from mrfjax.cli import batch, paths, training_files
 
-    pairs = batch.pairs(images, labels)
-    paths.check_output(output, [path for pair in pairs for path in pair])
+    pairs, further = batch.pairs(images, labels), training_files.further_channels(channel)
+    paths.check_output(output, [*(path for pair in pairs for path in pair), *further.files()])
+    if hold_out is None:
+        hold_out = len(pairs) // _IMAGES_PER_HELD_OUT if unlabelled is None else 0
+    if hold_out >= len(pairs):
+        raise ValueError(f"--hold-out is {hold_out}; expected fewer than the {len(pairs)} images")
 
     import jax
 
@@ -81,25 +98,68 @@ def train(
         components=components,
         max_samples=max_samples,
     ).build()
-    files = _TrainingFiles()
+    files = training_files.TrainingFiles(further)
     if not for_each(pairs, files.add):
         raise typer.Exit(1)
-    fit = functools.partial(icpc.fit, files.column(0), files.column(1), chosen, key=jax.random.key(seed))
+    kept, held = training_files.split(files.pairs, hold_out)
+    num_channels = max(pair.num_channels for pair in kept)
+    # An image that states no spacing is taken to be like the first that does.
+    known = next(filter(None, (pair.spacing for pair in kept)), None)
+    fit = functools.partial(
+        icpc.fit,
+        training_files.OnDemand(kept, lambda pair: pair.load()[0][..., 0 if num_channels == 1 else slice(None)]),
+        training_files.OnDemand(kept, lambda pair: pair.load()[1]),
+        chosen,
+        key=jax.random.key(seed),
+        spacing=known and [pair.spacing or known for pair in kept],
+        channel_axis=None if num_channels == 1 else -1,
+        colour=not channel,
+        unlabelled=unlabelled,
+    )
     with naming(images):
-        model = with_progress(
-            "training", lambda progress: fit(spacing=files.spacing(), unlabelled=unlabelled, progress=progress)
-        )
+        model = with_progress("training", lambda progress: fit(progress=progress))
     save_model(model, output)
     typer.echo(
-        f"{output}: trained on {len(pairs)} image{'s' * (len(pairs) != 1)}, "
+        f"{output}: trained on {len(kept)} image{'s' * (len(kept) != 1)}, "
         f"with labels {', '.join(map(str, model.label_values.tolist()))}"
     )
+    if held:
+        _score(model, held, unlabelled, seed)
+
+
+def _score(model: "Model", held: Sequence["Pair"], unlabelled: int | None, seed: int) -> None:
+    import numpy as np
+
+    from mrfjax import metrics
+
+    values, run, scores = np.asarray(model.label_values), _predictor(model, seed, None), []
+
+    def score(pair: "Pair") -> None:
+        channels, truth = pair.load()
+        found = np.searchsorted(values, run(pair.source, channels, pair.spacing).labels)
+        found, true = (np.where(truth != unlabelled, one, -1) for one in (found, np.searchsorted(values, truth)))
+        scores.append(metrics.dice(found, true, len(values)))
+
+    for_each(held, score)
+    means = np.ma.masked_invalid(scores).mean(axis=0) if scores else np.ma.masked_all(len(values))
+    listed = (
+        f"{mean:.3f} for label {value}" for value, mean in zip(values, means.tolist(), strict=True) if mean is not None
+    )
+    typer.echo(f"held-out Dice on {', '.join(pair.source.name for pair in held)}: {', '.join(listed)}")
+    typer.echo("--hold-out 0 trains on every image")
 
 
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `mrfjax train`.")],
     images: Images,
     output: Output,
+    channel: Channels = None,
+    save: Annotated[
+        str | None, typer.Option(metavar="WHAT,...", help="Also write overlay, probabilities, doubt, or all.")
+    ] = None,
+    gain: Annotated[
+        float | None, typer.Option(help="Multiply grey values by this, to match the training images.  [default: found]")
+    ] = None,
     probabilities: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each image's class probabilities, as a NumPy file.")
     ] = None,
@@ -107,48 +167,44 @@ def predict(
 ) -> None:
     """Label images with a trained model, in the label values that it was trained on."""
     from mrfjax import io
-    from mrfjax.cli import batch, paths
+    from mrfjax.cli import batch, paths, prediction_views, training_files
 
     if not model.is_file():
         raise io.FileError(f"{model}: no such file; the first argument is a model from `mrfjax train`")
-    jobs = batch.plan(images, output, [model])
+    further = training_files.further_channels(channel)
+    also_read = [model, *further.files()]
+    jobs = batch.plan(images, output, also_read)
     if probabilities:
         paths.check_folder(probabilities)
     extras = {source: probabilities / f"{target.name}.probabilities.npy" for source, target in jobs if probabilities}
     for path in filter(Path.exists, extras.values()):
-        paths.check_output(path, [model, *extras])
+        paths.check_output(path, [*also_read, *extras])
 
-    import jax
     import numpy as np
 
-    from mrfjax import icpc
     from mrfjax.core.loop import Status
+    from mrfjax.icpc.grey import RGB
     from mrfjax.io.atomic import replacing
     from mrfjax.io.image import blaming
     from mrfjax.io.models import load_model
 
-    trained, canvases = load_model(model), Canvases()
-    run = functools.partial(icpc.predict, trained, key=jax.random.key(seed))
+    trained = load_model(model)
+    run = _predictor(trained, seed, gain)
+    views = {source: prediction_views.paths(target, save, trained.label_values.tolist()) for source, target in jobs}
+    beside = [(source, path) for source, kinds in views.items() for own in kinds.values() for path in own]
+    paths.check_apart([*jobs, *beside], also_read)
 
     def label(source: Path, image: "Image") -> tuple["np.ndarray", str]:
-        standard = io.upright(image)
-        grey, spacing = standard.squeezed(), _spacing(standard) if trained.calibrated else None
-        if spacing is None and trained.sides and not trained.sides[0] / 2 < max(grey.shape) < 2 * trained.sides[1]:
-            sides = " to ".join(map(str, sorted(set(trained.sides))))
-            tell(
-                "warning",
-                f"{source}: it is {max(grey.shape)} pixels long, and the training images were {sides}; "
-                "if it shows objects at another scale, resize it first",
-            )
-        with naming(source):
-            canvas = canvases.around(grey.shape)
-            result = with_progress(
-                source.name, lambda progress: run(grey, spacing=spacing, canvas=canvas, progress=progress)
-            )
+        channels, spacing, standard = training_files.Reading.of(source, image, further)
+        if len(image.split()) == RGB and channels.shape[-1] - RGB + 1 == len(trained.origin):
+            tell("warning", f"{source}: it is in colour, but the model was trained on grey; using its luminance")
+            channels = training_files.Reading.of(source, image.grey(), further).channels
+        result = run(source, channels, spacing)
 
         def as_stored(values: np.ndarray) -> np.ndarray:
             return io.align(standard.with_values(values.reshape(standard.shape)), image)
 
+        prediction_views.write(views[source], np.asarray(result.probabilities), image, as_stored)
         if path := extras.get(source):
             paths.make_folder(path.parent)
             with blaming(path, "write"), replacing(path) as temporary:
@@ -159,69 +215,37 @@ def predict(
             summary += f"; {num_outside:,} NaN or infinite pixels got the lowest label"
         return as_stored(np.asarray(result.labels)), summary
 
-    batch.label_files(jobs, label)
+    batch.label_files(jobs, label, batch.read_image)
 
 
-def _spacing(image: "Image") -> tuple[float, ...] | None:
-    """The spacing along the axes of `image.squeezed()`, or None if the file gives none."""
-    if not image.calibrated:
-        return None
-    dropped = image.shape.index(1) if image.squeezed().ndim < len(image.shape) else None
-    return tuple(step for axis, step in enumerate(image.spacing) if axis != dropped)
-
-
-def _count(values: "np.ndarray") -> int:
+def _predictor(model: "Model", seed: int, gain: float | None) -> Callable[..., "Prediction"]:
+    """`icpc.predict` for a file's channels, on shared canvases and under a progress bar."""
+    import jax
     import numpy as np
 
-    return len(np.unique(values))
+    from mrfjax import icpc
 
+    canvases = Canvases()
 
-class _TrainingFiles:
-    """Pairs of files, each checked once and then kept in memory while there is room."""
+    def run(source: Path, channels: np.ndarray, spacing: tuple[float, ...] | None) -> "Prediction":
+        shape, count, spacing = channels.shape[:-1], channels.shape[-1], spacing if model.calibrated else None
+        if count != len(model.origin) and not (model.colour and count == 1):
+            raise ValueError(f"{source}: the model needs {len(model.origin)} channels, but got {count}; see --channel")
+        if spacing is None and model.sides and not model.sides[0] / 2 < max(shape) < 2 * model.sides[1]:
+            sides = " to ".join(map(str, sorted(set(model.sides))))
+            tell(
+                "warning",
+                f"{source}: it is {max(shape)} pixels long, and the training images were {sides}; "
+                "if it shows objects at another scale, resize it first",
+            )
+        image = channels[..., 0] if model.channel_axis is None else np.moveaxis(channels, -1, model.channel_axis)
+        options: dict[str, Any] = {
+            "key": jax.random.key(seed),
+            "spacing": spacing,
+            "gain": gain,
+            "canvas": canvases.around(shape),
+        }
+        with naming(source):
+            return with_progress(source.name, lambda progress: icpc.predict(model, image, progress=progress, **options))
 
-    def __init__(self) -> None:
-        self._loaders: list[Callable[[], tuple[np.ndarray, np.ndarray]]] = []
-        self._spacings: list[tuple[float, ...] | None] = []
-        self._ndim = 0
-        self._bytes = 0
-        # An image and its labels are asked for one after the other.
-        self._read = functools.lru_cache(maxsize=1)(self._read_pair)
-
-    def add(self, pair: tuple[Path, Path]) -> None:
-        grey, truth, spacing = self._read(pair)
-        self._ndim = self._ndim or grey.ndim
-        if grey.ndim != self._ndim:
-            raise ValueError(f"{pair[0]}: it is {grey.ndim}-D, but those before it are {self._ndim}-D")
-        if not self._loaders and _count(truth) > 8 * _count(grey):
-            tell("warning", f"{pair[1]}: it has far more values than its image; are --images and --labels swapped?")
-        self._bytes += grey.nbytes + truth.nbytes
-        self._spacings.append(spacing)
-        self._loaders.append((lambda: (grey, truth)) if self._bytes <= _BYTES_TO_KEEP else lambda: self._read(pair)[:2])
-
-    def column(self, side: int) -> Sequence["np.ndarray"]:
-        """The images, or their labels."""
-        loaders = self._loaders
-
-        class Column(Sequence[Any]):
-            def __len__(self) -> int:
-                return len(loaders)
-
-            def __getitem__(self, index: Any) -> Any:
-                return loaders[index]()[side]
-
-        return Column()
-
-    def spacing(self) -> list[tuple[float, ...]] | None:
-        """Each image's spacing. One that has none is taken to be like the first that has."""
-        known = next(filter(None, self._spacings), None)
-        return None if known is None else [spacing or known for spacing in self._spacings]
-
-    @staticmethod
-    def _read_pair(pair: tuple[Path, Path]) -> tuple["np.ndarray", "np.ndarray", tuple[float, ...] | None]:
-        from mrfjax import io
-        from mrfjax.cli import batch
-
-        image = batch.read_grey(pair[0])
-        truth = batch.on_grid(batch.read_labels(pair[1]), pair[1], image, pair[0])
-        standard = io.upright(image)
-        return standard.squeezed(), io.upright(truth).squeezed(), _spacing(standard)
+    return run

@@ -11,6 +11,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.core.values import is_concrete
 
+RGB = 3
+
 _BRIGHTEST = 1e12  # In units of the spread. Sums of squares of such values still fit in float32.
 _VALUES_AT_ONCE = 1 << 20  # On the host, an image is read in parts, so that no copy of it is made in float64.
 
@@ -30,15 +32,15 @@ class Standardised(eqx.Module):
         return self.image.shape
 
     def __getitem__(self, where: Any) -> Float[Any, "channels *grid"]:
-        xp = _library(self)
-        values = _finite(self.image[where], xp)
+        xp = library(self)
+        values = finite(self.image[where], xp)
         origin, unit = (xp.asarray(part).reshape(-1, *(1,) * (values.ndim - 1)) for part in (self.origin, self.unit))
         return ((values - origin) / xp.where(unit > 0, unit, 1)).clip(-_BRIGHTEST, _BRIGHTEST).astype(np.float32)
 
 
 def mean_and_spread(image: Array | np.ndarray) -> tuple[Any, Any]:
     """Of each channel's finite pixels."""
-    xp, axes = _library(image), tuple(range(1, image.ndim))
+    xp, axes = library(image), tuple(range(1, image.ndim))
     sums = [(xp.nansum(part, axes, keepdims=True), (~xp.isnan(part[0])).sum()) for part in _parts(image)]
     count = xp.maximum(sum(count for _, count in sums), 1)
     mean = sum(total for total, _ in sums) / count
@@ -66,16 +68,23 @@ def channels_first(image: ArrayLike, channel_axis: int | None, name: str) -> Arr
     return array.transpose(axis, *(other for other in range(array.ndim) if other != axis))
 
 
-def _library(values: Any) -> Any:
+def as_colour(channels: Array | np.ndarray) -> Array | np.ndarray:
+    """A grey picture as three equal channels. Any other stays as it is."""
+    return library(channels).broadcast_to(channels, (RGB, *channels.shape[1:])) if len(channels) == 1 else channels
+
+
+def library(values: Any) -> Any:
+    """NumPy, for its float64, unless the values are traced."""
     return np if is_concrete(values) else jnp
 
 
-def _finite(image: Any, xp: Any) -> Any:
+def finite(image: Any, xp: Any) -> Any:
+    """As floats, with NaN where any channel is not finite."""
     values = xp.asarray(image, float)
     return xp.where(xp.isfinite(values).all(axis=0, keepdims=True), values, np.nan)
 
 
 def _parts(image: Array | np.ndarray) -> Iterator[Any]:
-    xp = _library(image)
+    xp = library(image)
     rows = max(1, _VALUES_AT_ONCE * image.shape[1] // image.size) if xp is np else image.shape[1]
-    return (_finite(image[:, start : start + rows], xp) for start in range(0, image.shape[1], rows))
+    return (finite(image[:, start : start + rows], xp) for start in range(0, image.shape[1], rows))

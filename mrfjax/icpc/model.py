@@ -1,16 +1,18 @@
 """A trained model, and how it takes in an image."""
 
 import math
+from typing import Any
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from mrfjax.core.settings import as_spacing
 from mrfjax.icpc.classifiers.base import Rule
 from mrfjax.icpc.classifiers.reductions import Projection
 from mrfjax.icpc.features.context import WideContext
-from mrfjax.icpc.grey import Standardised, mean_and_spread
+from mrfjax.icpc.grey import Standardised, as_colour, channels_first, library, mean_and_spread
+from mrfjax.icpc.grey_range import GreyRange
 from mrfjax.icpc.parts import Fitted, Part, floats, single
 from mrfjax.icpc.recipe import Recipe
 
@@ -51,6 +53,10 @@ class Model(Part):
     """The classes whose islands are pruned."""
     sides: tuple[int, ...] = eqx.field(static=True, default=())
     """The longest side of the smallest training image, and of the largest."""
+    grey_range: GreyRange | None = None
+    """That of the training images, unless each is normalised."""
+    colour: bool = eqx.field(static=True, default=False)
+    """Whether the channels are red, green and blue, so that a grey picture stands for three equal ones."""
 
     def __check_init__(self) -> None:
         as_spacing(self.spacing, self.ndim)
@@ -61,9 +67,26 @@ class Model(Part):
     def ndim(self) -> int:
         return len(self.spacing)
 
-    def grey(self, image: Float[Array | np.ndarray, "channels *grid"]) -> Standardised:
+    def channels(self, image: ArrayLike) -> Float[Array | np.ndarray, "channels *grid"]:
+        """An image with its channels first, or a ValueError if it is not of the training images' kind."""
+        is_grey = self.colour and np.ndim(image) == self.ndim
+        channels = channels_first(image, None if is_grey else self.channel_axis, "the image")
+        channels = as_colour(channels) if self.colour else channels
+        if (channels.ndim - 1, len(channels)) != (self.ndim, len(self.origin)):
+            kind = "" if self.channel_axis is None else f" with {len(self.origin)} channels"
+            raise ValueError(
+                f"the image has shape {np.shape(image)}, but the model was trained on {self.ndim}-D images{kind}"
+            )
+        return channels
+
+    def grey(self, image: Float[Array | np.ndarray, "channels *grid"], gain: Any = 1.0) -> Standardised:
         """The values that features are made from, of about unit spread."""
-        return Standardised(image, *(mean_and_spread(image) if self.normalised else (self.origin, self.unit)))
+        if self.normalised:
+            mean, spread = mean_and_spread(image)
+            # Colours share one scale, which keeps the hue that tells one stain from another.
+            return Standardised(image, *((mean.mean(), spread.mean()) if self.colour else (mean, spread)))
+        xp = library((self.origin, gain))
+        return Standardised(image, xp.asarray(self.origin, float) / gain, xp.asarray(self.unit, float) / gain)
 
     def zooms(self, spacing: Spacing, stride: int = 1) -> tuple[float, ...]:
         """The pixels of a stage's grid for each pixel of an image, along each axis.

@@ -1,5 +1,6 @@
 """Prediction. The paper's steps are in `iteration/cycles.py`, and those of wide context in `iteration/cascade.py`."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,11 +14,10 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from mrfjax.core import devices, grid
 from mrfjax.core.ambient import outside_ambient_mesh
-from mrfjax.core.loop import Progress
-from mrfjax.core.settings import as_spacing, require_count
+from mrfjax.core.loop import Progress, Status
+from mrfjax.core.settings import as_spacing, require_count, require_range
 from mrfjax.core.values import is_concrete
 from mrfjax.icpc.features.context import LabelContext
-from mrfjax.icpc.grey import channels_first
 from mrfjax.icpc.iteration import cascade, cycles
 from mrfjax.icpc.iteration.blocks import PIXELS_PER_BLOCK
 from mrfjax.icpc.iteration.orders import Schedule
@@ -50,6 +50,7 @@ def predict(
     *,
     key: PRNGKeyArray | None = None,
     spacing: Sequence[float] | None = None,
+    gain: float | None = None,
     order: ArrayLike | str | None = None,
     max_steps: int = 100,
     block_size: int | None = None,
@@ -64,6 +65,8 @@ def predict(
         image: an image with the dimensions and channels of the training images, of any size.
         key: draws a new visiting order for each cycle, if that is random.
         spacing: the distance between neighbours along each axis; by default that of the training images.
+        gain: the factor that brings the grey values to the training images' scale. By default it is found between
+            8 bits, 16 bits and fractions, and an image on any other scale is an error, or INVALID under `jit`.
         order: replaces the recipe's visiting order. It is a name, or it lists each pixel's flat index once,
             in the order of the visits. The cycles take the rows of a 2-D array in turn, over and over.
         max_steps: the most cycles or rounds to run.
@@ -76,13 +79,8 @@ def predict(
         progress: called with the cycles done, the most there can be, and the pixels that the last one
             relabelled. For wide context, it is called with the blocks of all stages done, their number, and 0.
     """
-    channels = channels_first(image, model.channel_axis, "the image")
+    channels = model.channels(image)
     shape, context = channels.shape[1:], model.recipe.context
-    if (len(shape), len(channels)) != (model.ndim, len(model.origin)):
-        kind = "" if model.channel_axis is None else f" with {len(model.origin)} channels"
-        raise ValueError(
-            f"the image has shape {jnp.shape(image)}, but the model was trained on {model.ndim}-D images{kind}"
-        )
     require_count("max_steps", max_steps, 0, 2**31 - 1)
     if block_size is not None:
         require_count("block_size", block_size)
@@ -94,14 +92,21 @@ def predict(
         raise ValueError("an order was given, but wide context relabels all pixels at once; expected none")
     schedule = Schedule.of(context, shape, canvas, key, order) if isinstance(context, LabelContext) else None
 
-    grey, mesh = model.grey(channels), devices.in_a_row(mesh)
+    if gain is None:
+        gain = 1.0 if model.grey_range is None else model.grey_range.gain(channels)
+    require_range("gain", gain, "(0, inf)")
+
+    grey, mesh = model.grey(channels, gain), devices.in_a_row(mesh)
     large = math.prod(shape) > (block_size ** len(shape) if block_size else PIXELS_PER_BLOCK)
     if large and schedule is None and mesh is None and is_concrete((model, grey, jnp.zeros(()))):
         return _run(model, grey, None, (StreamedStages, spacing, shape, block_size, None), max_steps, progress)
     whole = devices.handed_out(grid.pad_to(grey[:], canvas, np.nan), mesh, 1)
     # Between programs, a grid that does not divide evenly would be gathered.
     run = _run if mesh is None or progress is not None else _run_as_one_program
-    return run(model, whole, schedule, (Stages, spacing, shape, block_size, mesh), max_steps, progress)
+    result = run(model, whole, schedule, (Stages, spacing, shape, block_size, mesh), max_steps, progress)
+    if is_concrete(gain):
+        return result
+    return dataclasses.replace(result, status=jnp.where(jnp.isnan(gain), Status.INVALID, result.status))
 
 
 def _run(

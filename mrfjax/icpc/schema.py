@@ -17,6 +17,7 @@ from mrfjax.icpc import classifiers, features
 from mrfjax.icpc.classifiers import fisher, knn, mlp, quadratic, reductions, svm
 from mrfjax.icpc.classifiers.kd_tree import tree
 from mrfjax.icpc.features import context, derivatives, neighbourhood, position, rings
+from mrfjax.icpc.grey_range import GreyRange
 from mrfjax.icpc.model import Model, Stage
 from mrfjax.icpc.parts import Part
 from mrfjax.icpc.recipe import Recipe
@@ -24,7 +25,8 @@ from mrfjax.icpc.training.augmentation import Augmentation
 
 KINDS: dict[type, str] = {
     Model: "Model recipe label_values spacing calibrated channel_axis normalised origin unit strides stages connected "
-    "sides",
+    "sides grey_range colour",
+    GreyRange: "GreyRange low high faint peak white",
     Stage: "Stage projection rule",
     Recipe: "Recipe features context classifier reduction augmentation normalise max_samples",
     Augmentation: "Augmentation copies rotation zoom shift warp contrast blots",

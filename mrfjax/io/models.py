@@ -1,5 +1,6 @@
 """Trained models on disk: a safetensors file whose header describes the model in JSON."""
 
+import dataclasses
 import json
 import os
 import zlib
@@ -11,6 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from mrfjax.icpc.grey_range import GreyRange
 from mrfjax.icpc.iteration.blocks import num_values
 from mrfjax.icpc.model import Model, Stage
 from mrfjax.icpc.schema import flatten, unflatten
@@ -18,7 +20,8 @@ from mrfjax.io.atomic import replacing
 from mrfjax.io.image import FileError, blaming
 
 FORMAT = "mrfjax-icpc"
-VERSION = 1
+VERSION = 2
+"""Version 1 lacks the range of grey values, and later settings. It opens for good."""
 
 MAX_MODEL_BYTES = 2**32
 """The largest model that is written or read."""
@@ -49,6 +52,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         try:
             model = unflatten(json.loads(text), {name: jax.device_put(arrays.pop(name)) for name in list(arrays)})
             _check_fit(model)
+            if model.grey_range is None and not model.normalised:
+                model = dataclasses.replace(model, grey_range=GreyRange.around(model.origin, model.unit))
         except (AttributeError, IndexError, KeyError, TypeError) as error:
             raise FileError(f"{path}: the model is damaged: its parts do not fit together") from error
     return model
@@ -60,9 +65,9 @@ def _read(path: Path) -> tuple[str, dict[str, np.ndarray]]:
             header = file.metadata() or {}
             if header.get("format") != FORMAT:
                 raise FileError(f"{path}: not a model from mrfjax")
-            if (version := header.get("version")) != str(VERSION):
+            if (version := header.get("version")) not in [str(known) for known in range(1, VERSION + 1)]:
                 raise FileError(
-                    f"{path}: the model has format version {version}, but this mrfjax reads version {VERSION}; "
+                    f"{path}: the model has format version {version}, but this mrfjax reads up to {VERSION}; "
                     "upgrade mrfjax"
                 )
             names = file.keys()

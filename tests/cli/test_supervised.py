@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import nibabel
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 from mrfjax import icpc, io
-from mrfjax.cli import supervised
+from mrfjax.cli import training_files
 from mrfjax.io.models import load_model
 from tests.icpc.conftest import quick_compilation  # noqa: F401
 from tests.io.scans import save_nifti
@@ -13,6 +14,7 @@ from tests.io.scans import save_nifti
 # Two classes share a grey value, so only position, and thus orientation, tells them apart.
 TRUTH = np.zeros((24, 28), np.uint8)
 TRUTH[4:20, 2:10], TRUTH[4:20, 18:26] = 10, 255
+QUICK = "--recipe paper --classifier fisher -o model"
 
 
 def scan(seed):
@@ -44,7 +46,7 @@ def test_a_model_predicts_the_users_labels_under_the_inputs_names(training_set, 
 
 
 def test_scribbled_scans_train_in_millimetres_and_give_probabilities(mrfjax, monkeypatch):
-    monkeypatch.setattr(supervised, "_BYTES_TO_KEEP", 0)
+    monkeypatch.setattr(training_files, "_BYTES_TO_KEEP", 0)
     for folder, values in {
         "images": scan(0),
         "labels": np.where(np.indices(TRUTH.shape).sum(axis=0) % 3, 7, TRUTH),
@@ -115,11 +117,64 @@ def test_what_is_not_a_model_is_named(model, mrfjax, save):
     assert not Path("out").exists()
 
 
+def test_views_lie_on_the_inputs_grid_and_another_grey_scale_is_converted_or_named(training_set, mrfjax, save):
+    mrfjax(f"train {training_set} {QUICK}")
+    io.write_image("deep.png", scan(4).astype(int) * 257)
+    mrfjax("predict model deep.png -o out --save overlay,probabilities,doubt")
+    maps = np.stack([io.read_image(f"out/deep_probability_{value}.tif").values for value in (0, 10, 255)])
+    assert (np.take([0, 10, 255], maps.argmax(axis=0)) != TRUTH).mean() < 0.02
+    np.testing.assert_allclose(io.read_image("out/deep_doubt.tif").values, 1 - maps.max(axis=0), atol=1e-6)
+    assert ((np.ptp(io.read_image("out/deep_overlay.png").values, axis=-1) > 0) != (TRUTH > 0)).mean() < 0.02
+    mrfjax("predict model deep.png -o out --save edges", fails="--save takes overlay, probabilities, doubt or all")
+    save("out/deep_doubt.tif", scan(4))
+    mrfjax("predict model deep.png out/deep_doubt.tif -o out --save doubt", fails="overwrite the input")
+
+    np.save("other.npy", scan(4) * 16)
+    mrfjax("predict model other.npy -o out", fails="but the model was trained on")
+    mrfjax("predict model other.npy -o out --gain 0.0625")
+    assert (np.load("out/other.npy") != TRUTH).mean() < 0.02
+    save("colour.png", np.dstack([scan(4), scan(5), scan(6)]))
+    assert "luminance" in mrfjax("predict model colour.png -o out").stderr
+
+
+def test_colours_and_further_channels_are_used(mrfjax, save):
+    def noisy(signal, seed):
+        return 100 + signal + np.random.default_rng(seed).normal(0, 4, TRUTH.shape)
+
+    # Red and green cancel in the luminance.
+    for seed in range(2):
+        hue, plain = (TRUTH > 0) * 1.0, noisy(0, seed)
+        save(f"colour/{seed}.png", np.dstack([plain + 59 * hue, noisy(-30 * hue, seed + 2), noisy(0, seed + 4)]))
+        for folder, values in {"plain": plain, "second": noisy(40 * hue, seed + 6), "labels": hue}.items():
+            save(f"{folder}/{seed}.png", values)
+    for images, options in (("colour", ""), ("plain", "--channel second")):
+        assert (
+            "warning" not in mrfjax(f"train --images {images} --labels labels {options} {QUICK} --no-position").stderr
+        )
+        mrfjax(f"predict model {images} -o out {options}")
+        assert (io.read_labels("out/0.png").values != (TRUTH > 0)).mean() < 0.02
+    mrfjax("predict model plain/0.png -o out", fails="needs 2 channels, but got 1")
+    save("colour/1.png", scan(1))
+    mrfjax(f"train --images colour --labels labels {QUICK} --no-position")
+    assert load_model("model").colour
+
+
+def test_a_tenth_of_the_images_is_held_out_but_never_the_only_one_with_a_label(mrfjax, save):
+    for seed in range(10):
+        save(f"images/{seed}.png", scan(seed))
+        save(f"labels/{seed}.png", TRUTH)
+    line = f"train --images images --labels labels {QUICK}"
+    assert re.search(r"on 9 images.*\nheld-out Dice on 5.png: (0.9|1.0).* for label 255\n", mrfjax(line).stdout)
+    assert "on 10 images" in mrfjax(f"{line} --unlabelled 7").stdout
+    mrfjax(f"{line} --hold-out 10", fails="fewer than the 10 images")
+    pairs = [training_files.Pair(Path(), list, None, 1, frozenset(values)) for values in ([0], [0, 1], [0])]
+    assert training_files.split(pairs, 1) == (pairs, [])
+
+
 def test_swapped_folders_and_another_scale_get_a_warning(training_set, mrfjax, save):
-    options = "--recipe paper --classifier fisher -o model"
     save("few/0.png", TRUTH)
     save("many/0.png", scan(0) // 3)
-    assert "swapped?" in mrfjax(f"train --images few --labels many {options}").stderr
-    assert "warning" not in mrfjax(f"train {training_set} {options}").stderr
+    assert "swapped?" in mrfjax(f"train --images few --labels many {QUICK}").stderr
+    assert "warning" not in mrfjax(f"train {training_set} {QUICK}").stderr
     save("large.png", scan(3).repeat(3, 0).repeat(3, 1))
     assert "84 pixels long, and the training images were 28;" in mrfjax("predict model large.png -o out").stderr

@@ -115,7 +115,7 @@ def test_damage_is_named(saved, damage, message):
 @pytest.mark.parametrize(
     ("field", "old", "new", "message"),
     [
-        ("version", "1", "2", "format version 2.*reads version 1; upgrade"),
+        ("version", "2", "3", "format version 3.*reads up to 2; upgrade"),
         ("format", "mrfjax", "other", "not a model from mrfjax"),
         ("model", "Hyperplanes", "my_package.Planes", "needs my_package.Planes"),
         ("model", '"radius": 1.0', '"radius": 2.0', "do not fit together"),

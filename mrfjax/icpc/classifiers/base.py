@@ -24,3 +24,7 @@ class Classifier(Part):
     @abc.abstractmethod
     def fit(self, samples: Samples, key: PRNGKeyArray) -> Rule:
         """Learn from samples in random order. This runs on the host."""
+
+    def refit(self, earlier: Rule, samples: Samples, key: PRNGKeyArray) -> Rule:
+        """`fit`, which may start from the rule of the stage before. That one read the last values of these vectors."""
+        return self.fit(samples, key)

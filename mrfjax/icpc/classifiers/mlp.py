@@ -51,7 +51,7 @@ class MLP(Classifier):
 
     hidden: Sequence[int] = eqx.field(static=True, converter=tuple, default=(128, 64))
     epochs: float = eqx.field(static=True, converter=float, default=10.0)
-    max_steps: int = eqx.field(static=True, default=6000)
+    max_steps: int = eqx.field(static=True, default=3000)
     batch_size: int = eqx.field(static=True, default=512)
     learning_rate: float = eqx.field(static=True, converter=float, default=4e-3)
     sparsity: float = eqx.field(static=True, converter=float, default=30.0)
@@ -66,6 +66,9 @@ class MLP(Classifier):
         require_range("sparsity", self.sparsity, "[0, inf)")
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> Network:
+        return self.refit(None, samples, key)
+
+    def refit(self, earlier: Rule | None, samples: Samples, key: PRNGKeyArray) -> Network:
         vectors, classes, num_classes, num_distinct = samples
         random = generator(key)
         moments = Moments.of(Samples(vectors[:_ROWS_FOR_MOMENTS], classes[:_ROWS_FOR_MOMENTS], num_classes))
@@ -82,9 +85,12 @@ class MLP(Classifier):
             (single(random.normal(0, fan_in**-0.5, (fan_in, fan_out))), single(np.zeros(fan_out)))
             for fan_in, fan_out in itertools.pairwise((inputs.shape[1], *self.hidden, num_classes))
         )
+        spreads = np.sqrt(np.diag(moments.total).clip(0))[:, None]
+        if isinstance(earlier, Network):
+            layers = _rebased(earlier, mean, sphere, spreads)
         state = _OPTIMISER.init(layers)
         strength = min(_MAX_PENALTY, self.sparsity / min(num_distinct, len(vectors)))
-        penalty = single(strength), single(sphere * np.sqrt(np.diag(moments.total).clip(0))[:, None])
+        penalty = single(strength), single(sphere * spreads)
         steps = min(self.max_steps, max(_MIN_STEPS, self.epochs * len(inputs) / self.batch_size))
         done = np.linspace(0, 1, math.ceil(steps / _STEPS_PER_CALL) * _STEPS_PER_CALL + 2)[1:-1]
         schedule = self.learning_rate * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
@@ -95,6 +101,14 @@ class MLP(Classifier):
             layers, state = _learn(jax.block_until_ready(layers), state, penalty, data)
         (weights, bias), *later = layers
         return Network(mean, ((single(sphere @ np.asarray(weights)), bias), *later))
+
+
+def _rebased(network: Network, mean: np.ndarray, sphere: np.ndarray, spreads: np.ndarray) -> Layers:
+    """The layers of the same function, for inputs `(vectors - mean) @ sphere`. New leading values get no weight."""
+    weights, bias = map(np.asarray, network.layers[0])
+    bias = bias + (mean[-len(weights) :] - np.asarray(network.mean)) @ weights
+    weights = np.pad(weights, [(len(mean) - len(weights), 0), (0, 0)])
+    return (single(np.linalg.pinv(sphere * spreads) @ (weights * spreads)), single(bias)), *network.layers[1:]
 
 
 def _logits(layers: Layers, values: Array) -> Array:

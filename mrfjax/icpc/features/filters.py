@@ -1,8 +1,10 @@
 """Filters on stacks of maps, in which NaN marks a pixel that is not there. NaN never spreads."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,17 +20,27 @@ Reader = Callable[[Int[Array, " pixels"]], Float[Array, "values pixels"]]
 """From flat pixel indices to some values for each. Only the pixels that are asked for cost anything."""
 
 SIGMAS_OF_REACH = 3  # Where a Gaussian is cut off, which loses 0.3% of its weight.
+_PLACES_PER_SHIFT = 8  # On a CPU, adding a shifted copy takes as long as about this many columns of a matrix product.
+_LONG_AXIS = 192  # On a shorter axis, shifts save less time than they take to compile.
 _SLIVER = 1e-3  # In pixels: a width that counts as none, and is still far above rounding.
 
 
 def smooth(maps: Maps, sigmas: ArrayLike) -> Maps:
     """Gaussian smoothing. `sigmas` is in pixels: one number, or one for each axis."""
-    matrices = []
+
+    def gaussian(offsets: Any, sigma: Any, xp: Any) -> Any:
+        steps = xp.abs(offsets) / xp.maximum(sigma, _SLIVER)
+        return xp.where(steps <= SIGMAS_OF_REACH, xp.exp(-(steps**2) / 2), 0).astype(np.float32)
+
+    filters = []
     for size, sigma in zip(maps.shape[1:], jnp.broadcast_to(jnp.asarray(sigmas), maps.ndim - 1), strict=True):
-        places = jnp.arange(size, dtype=jnp.float32)
-        steps = jnp.abs(places[:, None] - places[None, :]) / jnp.maximum(sigma, _SLIVER)
-        matrices.append(jnp.where(steps <= SIGMAS_OF_REACH, jnp.exp(-(steps**2) / 2), 0))
-    return jnp.where(jnp.isnan(maps[:1]), jnp.nan, _weighted_means(maps, matrices))
+        if isinstance(sigmas, float) and size >= max(_LONG_AXIS, _PLACES_PER_SHIFT * 2 * SIGMAS_OF_REACH * sigmas):
+            reach = math.floor(SIGMAS_OF_REACH * sigmas)
+            filters.append(gaussian(np.arange(-reach, reach + 1), sigmas, np))
+        else:
+            places = jnp.arange(size, dtype=jnp.float32)
+            filters.append(gaussian(places[:, None] - places[None, :], sigma, jnp))
+    return jnp.where(jnp.isnan(maps[:1]), jnp.nan, _weighted_means(maps, filters))
 
 
 def zoomed(shape: Shape, zooms: Sequence[float]) -> Shape:
@@ -56,20 +68,30 @@ def resample(maps: Maps, source: Span, shape: Shape, target: Span, zooms: Float[
     return _weighted_means(maps, matrices)
 
 
-def _weighted_means(maps: Maps, matrices: Sequence[Array]) -> Maps:
+def _weighted_means(maps: Maps, filters: Sequence[Array]) -> Maps:
+    """Normalised convolution. Each axis has a matrix, or else a short kernel."""
     there = ~jnp.isnan(maps[:1])
     sums = jnp.concatenate([jnp.where(there, maps, 0), there.astype(maps.dtype)])
-    for axis, matrix in enumerate(matrices, 1):
-        before, after = sums.shape[:axis], sums.shape[axis + 1 :]
-        flat = sums.reshape(math.prod(before), -1, math.prod(after))
-        if after:
-            # As a batch of plain products, this needs no transposes.
-            batch = jnp.broadcast_to(matrix, (len(flat), *matrix.shape))
-            sums = jnp.matmul(batch, flat, precision=lax.Precision.HIGHEST)
-        else:
-            sums = jnp.matmul(flat[..., 0], matrix.T, precision=lax.Precision.HIGHEST)
-        sums = sums.reshape(*before, len(matrix), *after)
+    for axis, weights in enumerate(filters, 1):
+        sums = (_multiplied if weights.ndim == 2 else _convolved)(sums, weights, axis)
     return sums[:-1] / sums[-1:]
+
+
+def _multiplied(maps: Maps, matrix: Array, axis: int) -> Maps:
+    before, after = maps.shape[:axis], maps.shape[axis + 1 :]
+    flat = maps.reshape(math.prod(before), -1, math.prod(after))
+    # As a batch of plain products, this needs no transposes.
+    factors = (jnp.broadcast_to(matrix, (len(flat), *matrix.shape)), flat) if after else (flat[..., 0], matrix.T)
+    return jnp.matmul(*factors, precision="highest").reshape(*before, len(matrix), *after)
+
+
+def _convolved(maps: Maps, kernel: Array, axis: int) -> Maps:
+    def total(padded: Maps) -> Maps:
+        shifted = (lax.slice_in_dim(padded, at, at + maps.shape[axis], axis=axis) for at in range(len(kernel)))
+        return functools.reduce(operator.add, map(operator.mul, shifted, kernel))
+
+    widths = [(len(kernel) // 2 * (other == axis),) * 2 for other in range(maps.ndim)]
+    return unfused(total, unfused(lambda maps: jnp.pad(maps, widths), maps))
 
 
 def taps(maps: Maps, offsets: Sequence[Offset]) -> Callable[[Array], Float[Array, "maps offsets pixels"]]:

@@ -57,27 +57,35 @@ class Augmentation(Part):
         spacing: tuple[float, ...],
         variation: float,
         random: np.random.Generator,
+        colour: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         """One copy. Pixels are moved whole, since interpolation would hide noise that new images will have."""
         shape, ndim = classes.shape, classes.ndim
-        turns = np.triu(random.normal(0, self.rotation, (ndim, ndim)), 1)
-        matrix = turns - turns.T + np.diag(np.exp(random.normal(random.normal(0, self.zoom), self.zoom, ndim)))
+        # The more axes, the more terms add up to a pixel's displacement.
+        rotation, zoom, shift, warp = (
+            one * min(1, 2 / ndim) for one in (self.rotation, self.zoom, self.shift, self.warp)
+        )
+        turns = np.triu(random.normal(0, rotation, (ndim, ndim)), 1)
+        matrix = turns - turns.T + np.diag(np.exp(random.normal(random.normal(0, zoom), zoom, ndim)))
         matrix = (matrix * np.array(spacing) / np.array(spacing)[:, None]).astype(np.float32)
         centred = [
             axis - np.float32((n - 1) / 2) for axis, n in zip(np.indices(shape, np.float32, True), shape, strict=True)
         ]
         sources, inside = np.zeros(shape, np.intp), np.ones(shape, bool)
         for size, row in zip(shape, matrix, strict=True):
-            waves = _waves(shape, size * self.warp, random)
+            waves = _waves(shape, size * warp, random)
             lines = (factor * axis + wave for factor, axis, wave in zip(row, centred, waves, strict=True))
-            places = np.rint(sum(lines, (size - 1) / 2 + size * random.normal(0, self.shift))).astype(np.int32)
+            places = np.rint(sum(lines, (size - 1) / 2 + size * random.normal(0, shift))).astype(np.int32)
             if size > 1:
                 inside &= (places >= 0) & (places < size)
                 sources = sources * size + places.clip(0, size - 1)
         moved = np.where(inside, image.reshape(len(image), -1).take(sources, axis=1), np.nan)
 
         strength = self.contrast * variation
-        gain, bend, offset = random.normal(0, strength, (3, len(image)) + (1,) * ndim).astype(np.float32)
+        # Colours change together, so that a grey picture stays grey.
+        gain, bend, offset = random.normal(0, strength, (3, 1 if colour else len(image)) + (1,) * ndim).astype(
+            np.float32
+        )
         shading = sum(_waves(shape, strength / 2, random))
         moved = moved * np.exp(gain) + bend * np.sqrt(1 + moved**2) + (offset - bend) + shading
         for _ in range(_BLOTS):

@@ -1,7 +1,7 @@
 """The training images as the stages get to see them: on the model's grid, distorted, and padded."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
@@ -36,18 +36,32 @@ class Copies:
         num_labelled: about how many labelled pixels they hold in all; exactly, if they are the examples.
     """
 
-    def __init__(self, model: Model, dataset: Dataset, summaries: dict[int, Summary], spacings: list[Spacing]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        dataset: Dataset,
+        summaries: dict[int, Summary],
+        spacings: list[Spacing],
+        least_variation: float = 0,
+    ) -> None:
         self._model, self._dataset, self._spacings = model, dataset, spacings
         self._zooms = {index: model.zooms(spacings[index]) for index in summaries}
         self._labelled = {i: math.ceil(one.num_labelled * math.prod(self._zooms[i])) for i, one in summaries.items()}
-        self._variation = min(_MAX_VARIATION, variation(list(summaries.values()), normalised=model.normalised))
+        seen = variation(list(summaries.values()), normalised=model.normalised)
+        self._variation = max(least_variation, min(_MAX_VARIATION, seen))
         shapes = [zoomed(one.shape, self._zooms[index]) for index, one in summaries.items()]
         self._largest = np.max(shapes, axis=0)
         augment = model.recipe.augmentation
         self.count = 1 if augment is None else augment.copies_of_each(len(shapes), sum(map(math.prod, shapes)))
         self.num_labelled = self.count * sum(self._labelled.values())
 
-    def of(self, index: int, random: np.random.Generator) -> Iterator[Copy]:
+    def shuffled(self, random: np.random.Generator, report: Callable[[], None]) -> Iterator[Copy]:
+        """The copies of every example, with a report after each example's."""
+        for index in random.permutation(list(self._zooms)).tolist():
+            yield from self._of(index, random)
+            report()
+
+    def _of(self, index: int, random: np.random.Generator) -> Iterator[Copy]:
         """One example, or its copies."""
         grey, classes = self._on_grid(index)
         recipe, shape = self._model.recipe, classes.shape
@@ -57,7 +71,7 @@ class Copies:
         for _ in range(self.count):
             copy, known = grey, classes
             if recipe.augmentation is not None:
-                copy, known = recipe.augmentation(grey, classes, spacing, self._variation, random)
+                copy, known = recipe.augmentation(grey, classes, spacing, self._variation, random, self._model.colour)
             yield Copy(
                 Pyramid(jax.device_put(pad_to(copy, canvas, np.nan)), spacing, shape),
                 pad_to(known, canvas, OUTSIDE),

@@ -10,7 +10,8 @@ from jaxtyping import ArrayLike
 
 from mrfjax.core.grid import Shape
 from mrfjax.core.settings import as_spacing
-from mrfjax.icpc.grey import as_array, channels_first
+from mrfjax.icpc.grey import RGB, as_array, as_colour, channels_first
+from mrfjax.icpc.grey_range import GreyRange
 from mrfjax.icpc.model import Spacing
 
 MAX_CLASSES = 1024  # More values than this are no classes, but a grey image or numbered objects.
@@ -36,9 +37,12 @@ class Summary(NamedTuple):
 
     shape: Shape
     num_labelled: int
+    num_contacts: int
+    """The pairs of neighbours that have different labels."""
     median: np.ndarray
     mean: np.ndarray
     spread: np.ndarray
+    grey_range: GreyRange
     class_means: dict[int, np.ndarray]
     class_sizes: dict[int, int]
 
@@ -51,10 +55,17 @@ class Dataset:
     labels: Sequence[ArrayLike]
     channel_axis: int | None
     unlabelled: int | None
+    colour: bool = False
+    """Whether they are pictures, of which grey ones count as three equal channels."""
 
     @classmethod
     def of(
-        cls, images: Iterable[Any], labels: Iterable[Any], channel_axis: int | None, unlabelled: int | None
+        cls,
+        images: Iterable[Any],
+        labels: Iterable[Any],
+        channel_axis: int | None,
+        unlabelled: int | None,
+        colour: bool = False,
     ) -> "Dataset":
         if getattr(labels, "ndim", None) == 2:
             raise ValueError("got one 2-D label map; expected a sequence, as in fit([image], [labels])")
@@ -63,11 +74,18 @@ class Dataset:
             raise ValueError(
                 f"got {len(first)} images and {len(second)} label maps; expected as many of each, and at least one"
             )
-        return cls(first, second, channel_axis, unlabelled)
+        dataset = cls(first, second, channel_axis, unlabelled)
+        if channel_axis is None:
+            return dataset
+        loaded = (dataset[index].image for index in range(len(first)))
+        counts, greys = zip(*((len(image), (image == image[:1]).all()) for image in loaded), strict=True)
+        return dataclasses.replace(dataset, colour=max(counts) == RGB and (colour or any(greys)))
 
     def __getitem__(self, index: int) -> Example:
-        image = np.asarray(channels_first(self.images[index], self.channel_axis, f"image {index}"))
-        truth = np.asarray(as_array(self.labels[index], f"label map {index}"))
+        given, truth = self.images[index], np.asarray(as_array(self.labels[index], f"label map {index}"))
+        is_grey = self.channel_axis in range(-truth.ndim - 1, truth.ndim + 1) and np.shape(given) == truth.shape
+        image = channels_first(given, None if is_grey else self.channel_axis, f"image {index}")
+        image = np.asarray(as_colour(image) if self.colour else image)
         if truth.shape != image.shape[1:]:
             raise ValueError(f"image {index} has shape {image.shape[1:]}, but its label map has {truth.shape}")
         with np.errstate(invalid="ignore"):
@@ -159,12 +177,19 @@ def _summarise(example: Example, index: int) -> Summary:
     values, counts = np.unique(labels[labelled], return_counts=True)
     classes = np.searchsorted(values, labels[labelled])
     means = np.stack([np.bincount(classes, channel[labelled].astype(np.float64)) / counts for channel in image], 1)
+
+    def contacts(axis: int) -> int:
+        known, along = labelled.swapaxes(0, axis), labels.swapaxes(0, axis)
+        return int(np.count_nonzero(known[1:] & known[:-1] & (along[1:] != along[:-1])))
+
     return Summary(
         shape=labels.shape,
         num_labelled=len(classes),
+        num_contacts=sum(map(contacts, range(labels.ndim))),
         median=np.quantile(finite, 0.5, axis=1, method="lower"),
         mean=finite.mean(axis=1),
         spread=finite.std(axis=1),
+        grey_range=GreyRange.of(finite, image.dtype),
         class_means=dict(zip(values.tolist(), means, strict=True)),
         class_sizes=dict(zip(values.tolist(), counts.tolist(), strict=True)),
     )

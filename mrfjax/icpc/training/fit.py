@@ -1,8 +1,11 @@
 """Training: the classifiers C and C+ of section 2.4."""
 
 import dataclasses
+import functools
+import itertools
+import operator
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import numpy as np
@@ -10,12 +13,15 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from mrfjax.core.loop import Progress
 from mrfjax.icpc.classifiers.moments import ROWS_AT_ONCE, Moments, Samples
-from mrfjax.icpc.features.context import WideContext
+from mrfjax.icpc.features.context import OUTSIDE, WideContext
+from mrfjax.icpc.iteration.pyramid import Pyramid
+from mrfjax.icpc.iteration.stages import Stages
 from mrfjax.icpc.model import Model, Spacing, Stage
 from mrfjax.icpc.parts import floats, generator
 from mrfjax.icpc.recipe import Recipe, default
 from mrfjax.icpc.schema import flatten
-from mrfjax.icpc.training.copies import Copies, Copy
+from mrfjax.icpc.training import strokes
+from mrfjax.icpc.training.copies import Copies
 from mrfjax.icpc.training.dataset import Dataset, Summary, grey_scale, label_values, variation
 from mrfjax.icpc.training.sampling import draw
 
@@ -30,6 +36,7 @@ def fit(
     key: PRNGKeyArray,
     spacing: Sequence[float] | Sequence[Sequence[float]] | None = None,
     channel_axis: int | None = None,
+    colour: bool = False,
     unlabelled: int | None = None,
     progress: Progress | None = None,
 ) -> Model:
@@ -44,6 +51,8 @@ def fit(
         key: decides all randomness.
         spacing: the distance between neighbours along each axis, for all images or for each; by default 1.
         channel_axis: the axis of each image that holds its channels, if there is one.
+        colour: whether three channels are red, green and blue, so that the model takes grey pictures too. That
+            goes without saying if some training pictures are grey.
         unlabelled: the value that stands for no label, as between scribbles.
         progress: called with the steps done, their number, and the stage, from 1. A step is drawing from one
             image, or training one classifier.
@@ -55,37 +64,60 @@ def fit(
         flatten(recipe)
     except ValueError as error:
         warnings.warn(f"this model will not be able to be saved: {error}", stacklevel=2)
-    dataset = Dataset.of(images, labels, channel_axis, unlabelled)
+    dataset = Dataset.of(images, labels, channel_axis, unlabelled, colour)
     summaries = dataset.survey()
     spacings = dataset.spacings(spacing, len(next(iter(summaries.values())).shape))
     model = _untrained(recipe, dataset, summaries, spacings, calibrated=spacing is not None)
-    copies = Copies(model, dataset, summaries, spacings)
-    steps_per_stage = len(summaries) + 1
+    least_variation = 0.0
+    if isinstance(recipe.context, WideContext) and strokes.avoid_borders(listed := list(summaries.values())):
+        dataset = _with_strokes_propagated(model, dataset, summaries, spacings, jax.random.fold_in(key, 1))
+        model = dataclasses.replace(model, recipe=strokes.recipe_for(model.recipe, listed))
+        least_variation, summaries = strokes.least_variation(listed), dataset.survey()
+    copies = Copies(model, dataset, summaries, spacings, least_variation)
+    steps = itertools.count(1)
 
-    def report(step: int) -> None:
+    def report() -> None:
         if progress is not None:
-            done = len(model.stages)
-            progress(done * steps_per_stage + step, len(model.strides) * steps_per_stage, done + 1.0)
-
-    def shuffled(random: np.random.Generator) -> Iterator[Copy]:
-        for step, index in enumerate(random.permutation(list(summaries)).tolist(), 1):
-            yield from copies.of(index, random)
-            report(step)
+            progress(next(steps), len(model.strides) * (len(summaries) + 1), len(model.stages) + 1.0)
 
     for stage_key in jax.random.split(key, len(model.strides)):
-        draw_key, classifier_key = jax.random.split(stage_key)
-        random = generator(draw_key)
-        samples = draw(model, shuffled(random), copies.num_labelled, copies.count, random)
-        stage = _fit_stage(recipe, samples, classifier_key)
-        del samples
-        report(steps_per_stage)
-        model = dataclasses.replace(model, stages=(*model.stages, stage))
+        model = _with_next_stage(model, copies, stage_key, report)
     return model
 
 
-def _fit_stage(recipe: Recipe, samples: Samples, key: PRNGKeyArray) -> Stage:
+def _with_next_stage(model: Model, copies: Copies, key: PRNGKeyArray, report: Callable[[], None]) -> Model:
+    """Draw the vectors x_i, or (c_i, x_i) with context from the stages so far, and train a classifier on them."""
+    draw_key, classifier_key = jax.random.split(key)
+    random = generator(draw_key)
+    samples = draw(model, copies.shuffled(random, report), copies.num_labelled, copies.count, random)
+    stage = _fit_stage(model, samples, classifier_key)
+    report()
+    return dataclasses.replace(model, stages=(*model.stages, stage))
+
+
+def _with_strokes_propagated(
+    model: Model, dataset: Dataset, summaries: dict[int, Summary], spacings: list[Spacing], key: PRNGKeyArray
+) -> Dataset:
+    first = dataclasses.replace(model, recipe=model.recipe.replace(augmentation=None), strides=(1, 1))
+    first = _with_next_stage(first, Copies(first, dataset, summaries, spacings), key, lambda: None)
+    values, labels = np.asarray(model.label_values), []
+    for index, spacing in enumerate(spacings):
+        image, drawn, labelled = dataset[index]
+        if index in summaries:
+            grey = model.grey(image)[:]
+            stages = Stages(first, Pyramid(grey, spacing, drawn.shape))
+            guess = np.searchsorted(values, stages.decide(stages.classify(0), final=False).labels)
+            drawn = values[strokes.propagated(grey, np.where(labelled, np.searchsorted(values, drawn), OUTSIDE), guess)]
+        labels.append(drawn)
+    return dataclasses.replace(dataset, labels=labels)
+
+
+def _fit_stage(model: Model, samples: Samples, key: PRNGKeyArray) -> Stage:
+    recipe = model.recipe
     if not len(samples.vectors):
         raise ValueError("resampling and augmentation left no labelled pixel; expected more labels")
+    if recipe.reduction is None and model.stages:
+        return Stage(None, recipe.classifier.refit(model.stages[-1].rule, samples, key))
     if recipe.reduction is None:
         return Stage(None, recipe.classifier.fit(samples, key))
     projection = recipe.reduction.fit(Moments.of(samples))
@@ -134,4 +166,6 @@ def _untrained(
         stages=(),
         connected=connected,
         sides=(min(sides), max(sides)),
+        grey_range=None if normalised else functools.reduce(operator.or_, (one.grey_range for one in listed)),
+        colour=dataset.colour,
     )

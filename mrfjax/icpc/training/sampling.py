@@ -1,14 +1,17 @@
 """Drawing a stage's training vectors from a stream of images, within a budget."""
 
 import functools
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from mrfjax.core.grid import Shape
 from mrfjax.icpc.classifiers.moments import Samples
 from mrfjax.icpc.features.base import View
 from mrfjax.icpc.features.context import OUTSIDE, LabelContext
@@ -21,7 +24,10 @@ from mrfjax.icpc.model import Model
 from mrfjax.icpc.recipe import Recipe
 from mrfjax.icpc.training.copies import Copy
 
+Item = TypeVar("Item")
+
 MAX_BYTES = 1 << 30  # For the vectors of one stage. With the classifier's copies of them, that fits a laptop.
+_LEAST_ROWS = 1 << 12  # A smaller table saves less time than its own program takes to compile.
 _RESERVED_SHARE = 0.25  # Every class gets at least an equal part of this much of a draw, so a rare one is not missed.
 
 
@@ -35,22 +41,30 @@ def draw(
     width = num_values(model, with_context=bool(model.stages))
     budget = min(model.recipe.max_samples, MAX_BYTES // (4 * width), num_labelled)
     vectors, classes = np.empty((budget, width), np.float32), np.empty(budget, np.int32)
-    count, due, num_eligible = 0, 0.0, 0
-    for copy in copies:
-        due += copy.share * budget
-        if (quota := min(budget, round(due)) - count) <= 0:
-            continue
+    count, num_eligible = 0, 0
+
+    def prepare(copy: Copy) -> tuple[Copy, Zooms, Inputs, Array]:
         stages = Stages(model, copy.image)
         inputs = stages.inputs(len(model.stages), _context(stages, copy.classes))
-        pixels, found = _eligible(model.recipe, inputs, stages.zooms(len(model.stages)), copy.classes)
-        num_eligible += len(pixels)
-        if len(pixels) > quota:
-            chosen = _choose(found, quota, random)
-            pixels, found = pixels[chosen], found[chosen]
-        if len(pixels):
-            rows = slice(count, count + len(pixels))
-            vectors[rows], classes[rows] = _read(model.recipe, inputs, pixels, quota, width), found
-            count += len(pixels)
+        return copy, stages.zooms(len(model.stages)), inputs, uncertain(model.recipe, inputs.view, inputs.before)
+
+    def requests() -> Iterator[tuple[slice, Array, np.ndarray]]:
+        nonlocal count, num_eligible
+        due = 0.0
+        for copy, zooms, inputs, unsettled in _one_ahead(map(prepare, copies)):
+            due += copy.share * budget
+            quota = min(budget, round(due)) - count
+            pixels = _eligible(np.asarray(unsettled), zooms, copy.classes)
+            num_eligible += len(pixels)
+            if len(pixels) and quota > 0:
+                pixels = pixels[_choose(copy.classes.take(pixels), quota, random)] if len(pixels) > quota else pixels
+                rows, count = slice(count, count + len(pixels)), count + len(pixels)
+                classes[rows] = copy.classes.take(pixels)
+                places = tuple(map(_covering, np.unravel_index(pixels, copy.classes.shape), zooms))
+                yield rows, *_read(model.recipe, inputs, places, width, copy.share * budget)
+
+    for rows, table, places in _one_ahead(requests()):
+        vectors[rows] = np.asarray(table)[places]
     order = random.permutation(count)
     return Samples(vectors.take(order, axis=0), classes[order], len(model.label_values), num_eligible / copies_of_each)
 
@@ -67,18 +81,22 @@ def _context(stages: Stages, classes: np.ndarray) -> Level | None:
     return Level(jnp.asarray(np.where(there, certain, np.float32(np.nan))), zooms)
 
 
-def _eligible(recipe: Recipe, inputs: Inputs, zooms: Zooms, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The labelled pixels that the stage would classify, as flat indices on the stage's grid, and their classes.
+def _one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Each item once the next has been asked for, so that the device works on that while the host works on this."""
+    return (item for item, _ in itertools.pairwise(itertools.chain(items, [None])) if item is not None)
 
-    On a coarse grid, one pixel can so be drawn with several classes, each as often as it occurs there.
-    """
-    open_ = np.asarray(uncertain(recipe, inputs.view, inputs.before))
-    along = [((np.arange(n) + 0.5) * zoom).astype(np.intp) for n, zoom in zip(classes.shape, zooms, strict=True)]
-    labelled = np.flatnonzero(classes != OUTSIDE)
-    pixels = np.ravel_multi_index(np.ix_(*along), open_.shape).take(labelled)
-    if (kept := open_.take(pixels)).any():
-        labelled, pixels = labelled[kept], pixels[kept]
-    return pixels, classes.take(labelled)
+
+def _covering(along: np.ndarray, zoom: float) -> np.ndarray:
+    """The pixel of a stage's grid that covers each of the image's. A coarse one is drawn with each class it covers."""
+    return ((along + 0.5) * zoom).astype(np.intp)
+
+
+def _eligible(unsettled: np.ndarray, zooms: Zooms, classes: np.ndarray) -> np.ndarray:
+    """The flat indices of the labelled pixels that the stage would classify, or of all if those are none."""
+    for axis, (length, zoom) in enumerate(zip(classes.shape, zooms, strict=True)):
+        unsettled = unsettled.take(_covering(np.arange(length), zoom), axis) if zoom != 1 else unsettled
+    labelled = classes != OUTSIDE
+    return np.flatnonzero(both if (both := labelled & unsettled).any() else labelled)
 
 
 def _choose(found: np.ndarray, quota: int, random: np.random.Generator) -> np.ndarray:
@@ -92,22 +110,20 @@ def _choose(found: np.ndarray, quota: int, random: np.random.Generator) -> np.nd
     return np.concatenate(rows)[:quota]
 
 
-def _read(recipe: Recipe, inputs: Inputs, pixels: np.ndarray, quota: int, width: int) -> np.ndarray:
-    chosen = np.zeros(inputs.view.image.shape[1:], bool)
-    chosen.flat[pixels] = True
+def _read(recipe: Recipe, inputs: Inputs, places: tuple, width: int, usual: float) -> tuple[Array, np.ndarray]:
+    """A table that holds the vectors at some places, and the row of each."""
+    rows = np.full(inputs.view.image.shape[1:], -1, np.int32)
+    rows[places] = 0
+    distinct = np.flatnonzero(rows == 0)
+    rows.flat[distinct] = np.arange(len(distinct))
     # Rounding the size up lets the images share a few compiled programs.
-    size = min(chosen.size, 4 ** math.ceil(math.log(quota, 4)))
-    table = _vectors(recipe, inputs.blocks, (size, width), inputs.view, inputs.before, chosen)
-    return np.asarray(table)[np.cumsum(chosen, dtype=np.int32)[pixels] - 1]
+    size = min(rows.size, 4 ** math.ceil(math.log(max(len(distinct), usual, _LEAST_ROWS), 4)))
+    return _vectors(recipe, (size, width), *inputs, rows), rows[places]
 
 
 @functools.partial(jax.jit, static_argnames=("blocks", "shape"))
-def _vectors(
-    recipe: Recipe, blocks: Blocks, shape: tuple[int, int], view: View, before: Maps | None, chosen: Array
-) -> Array:
-    rows = jnp.cumsum(chosen.ravel(), dtype=jnp.int32) - 1
-
+def _vectors(recipe: Recipe, shape: Shape, blocks: Blocks, view: View, before: Maps | None, rows: Array) -> Array:
     def store(table: Array, pixels: Array, values: Array, valid: Array) -> Array:
-        return table.at[rows[pixels]].set(values.T)
+        return table.at[rows.ravel()[pixels]].set(values.T)
 
-    return fold_vectors(recipe, blocks, view, before, chosen, store, jnp.zeros(shape, jnp.float32))
+    return fold_vectors(recipe, blocks, view, before, rows >= 0, store, jnp.zeros(shape, jnp.float32))

@@ -72,6 +72,16 @@ def test_discriminants_agree_with_scikit_learn(ours, theirs):
     np.testing.assert_allclose(probabilities(ours.fit(train, KEY), test.vectors)[:, [0, 1, 3]], expected, atol=0.01)
 
 
+def test_a_network_starts_from_the_function_of_the_stage_before():
+    train = clusters(0)
+    first = icpc.MLP().fit(train, KEY)
+    wider = train._replace(vectors=np.c_[np.ones(600, np.float32), clusters(1).vectors[:, 0], 2 * train.vectors + 1])
+    second = icpc.MLP(max_steps=1, learning_rate=1e-9).refit(first, wider, KEY)
+    np.testing.assert_allclose(
+        probabilities(second, wider.vectors), probabilities(first, wider.vectors[:, 2:]), atol=1e-3
+    )
+
+
 def test_the_svm_finds_the_plane_that_liblinear_does():
     vectors, classes, *_ = clusters(0)
     features, signs = np.c_[vectors, np.ones(600)], np.where(classes == 1, 1.0, -1.0)

@@ -28,6 +28,12 @@ def test_smoothing_is_scipys_over_the_pixels_that_are_there():
     np.testing.assert_allclose(jax.jit(smooth)(image[None], np.float32([1, 2, 0]))[0], expected, atol=1e-5)
 
 
+def test_a_long_axis_is_smoothed_by_shifts_with_the_same_result():
+    maps = np.random.default_rng(0).normal(size=(2, 3, 200)).astype(np.float32)
+    maps[:, 1, 50] = np.nan
+    np.testing.assert_allclose(jax.jit(smooth, static_argnums=1)(maps, 1.5), jax.jit(smooth)(maps, 1.5), atol=1e-5)
+
+
 def test_resampling_averages_down_and_interpolates_up():
     found = jax.jit(resample, static_argnums=2)(
         np.float32([[[0, 4], [2, 6], [8, 8]]]), Span((0, 0), (3, 2)), (2, 4), Span((0, 0), (2, 4)), np.float32([0.5, 2])

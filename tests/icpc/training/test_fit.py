@@ -128,6 +128,17 @@ def test_channels_may_lie_on_any_axis():
         labels_from([*channels[:3], channels[3, ..., :1]], channel_axis=-1)
 
 
+def test_grey_and_colour_pictures_may_be_mixed():
+    colours = [np.stack([image, image + (truth == 1), image], -1) for image, truth in zip(IMAGES, LABELS, strict=True)]
+    model = icpc.fit([IMAGES[0], *colours[1:]], LABELS, QUICK.replace(normalise=True), key=KEY, channel_axis=-1)
+    grey, repeated, colour = (
+        icpc.predict(model, one, key=KEY) for one in (IMAGES[0], np.dstack([IMAGES[0]] * 3), colours[1])
+    )
+    assert eqx.tree_equal(grey, repeated) and (colour.labels != LABELS[1]).mean() < 0.1
+    with pytest.raises(ValueError, match="with 3 channels"):
+        icpc.predict(icpc.fit(colours, LABELS, QUICK, key=KEY, channel_axis=-1), IMAGES[0], key=KEY)
+
+
 def test_the_key_decides_the_model():
     recipe = QUICK.replace(augmentation=icpc.Augmentation(copies=4))
     first, again, other = (icpc.fit(IMAGES, LABELS, recipe, key=jax.random.key(seed)) for seed in (1, 1, 2))
@@ -161,7 +172,7 @@ def test_progress_runs_to_its_end():
         (IMAGES, 0 * LABELS, {"unlabelled": 0}, "unlabelled"),
         (IMAGES, LABELS, {"spacing": [(1, 1)] * 3}, "3 spacings for 4 images"),
         (IMAGES, LABELS, {"spacing": 2.0}, "2 positive numbers"),
-        (IMAGES, LABELS, {"channel_axis": 2}, "channels on axis 2"),
+        (IMAGES, LABELS, {"channel_axis": 3}, "channels on axis 3"),
         ([np.zeros(2000)], [np.arange(2000)], {}, "2,000 different values"),
     ],
 )
