@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import distance_transform_edt, gaussian_filter, zoom
 
 import mrfjax as mj
 from mrfjax.core.grid import Offset, neighbourhood
 from mrfjax.io import read_image
+
+# More than a seed's edges weigh, and small enough for gco's integers.
+_SEED_COST = 100
 
 
 class Problem(NamedTuple):
@@ -72,6 +75,53 @@ def brainweb(folder: Path, weight: float, axial: int | None = None) -> Problem:
     part, name = (image, "volume") if axial is None else (image[:, :, axial], "slice")
     unary = mj.gaussian_unary(part, np.array(means), image[truth == 3].std())
     return Problem(f"BrainWeb {name}, K=4, weight {weight}", np.array(unary), weight)
+
+
+def strokes(truth: np.ndarray, every: int) -> np.ndarray:
+    """Parts of every so many rows that keep clear of each region's border, with its label; -1 elsewhere."""
+    seeds = np.full(truth.shape, -1)
+    lines = np.all(np.indices(truth.shape)[:-1] % every == every // 2, axis=0)
+    for label in np.unique(truth):
+        depth = distance_transform_edt(np.pad(truth == label, 1))[(slice(1, -1),) * truth.ndim]
+        seeds[(lines & (depth > depth.max() / 3)) | (depth > 0.9 * depth.max())] = label
+    return seeds
+
+
+def seeded(name: str, image: np.ndarray, truth: np.ndarray, every: int) -> Problem:
+    """Boykov and Jolly's energy: strokes as hard constraints, and contrast weights."""
+    seeds, count = strokes(truth, every)[..., None], truth.max() + 1
+    unary = np.where((seeds < 0) | (seeds == np.arange(count)), np.float32(0), np.float32(_SEED_COST))
+    weights = [np.asarray(weight) for weight in mj.contrast_weights(image)]
+    return Problem(f"{name}, {'x'.join(map(str, truth.shape))}, K={count}, seeded", unary, weights)
+
+
+def radiograph(folder: Path, number: int, num_labels: int, zoom_by: int = 1) -> Problem:
+    """The lungs as one label, as two, or each in three zones."""
+    path = sorted((folder / "montgomery/train/images").glob("*.png"))[number]
+    image, lungs = (read_image(file).values for file in (path, path.parents[1] / "labels" / path.name))
+    image, lungs = zoom(image.astype(np.float32), zoom_by, order=3), zoom(lungs.astype(int), zoom_by, order=0)
+    rows = np.indices(lungs.shape)[0]
+    zones = np.digitize(rows, np.quantile(rows[lungs > 0], [1 / 3, 2 / 3]))
+    truth = {2: np.minimum(lungs, 1), 3: lungs, 7: (lungs + 2 * zones) * (lungs > 0)}[num_labels]
+    return seeded("radiograph", image, truth, len(image) // 8)
+
+
+def head(folder: Path, num_labels: int, axial: int | None = None) -> Problem:
+    """BrainWeb's whole head with 3% noise: the brain against the rest, or its tissues. A volume has 2 mm voxels."""
+    image, truth = (read_image(folder / f"brainweb/{name}.nii.gz").values for name in ("t1_pn0_rf0", "labels4"))
+    part = np.s_[::2, ::2, ::2] if axial is None else np.s_[:, :, axial]
+    image, truth = image[part], truth[part].astype(int)
+    noise = np.random.default_rng(0).normal(0, 0.03 * image[truth == 3].mean(), image.shape)
+    return seeded("head", image + noise, truth if num_labels == 4 else (truth > 1).astype(int), 16)
+
+
+def disc(side: int) -> Problem:
+    """A bright disc under noise, with one small seed in it and one in a corner."""
+    truth = np.linalg.norm(np.indices((side, side)) - side / 2, axis=0) < 0.3 * side
+    unary = np.zeros((side, side, 2), np.float32)
+    unary[2:19, 2:19, 1] = unary[(slice(side // 2 - 8, side // 2 + 9),) * 2][..., 0] = _SEED_COST
+    weights = mj.contrast_weights(truth + np.random.default_rng(0).normal(0, 0.1, truth.shape))
+    return Problem(f"disc, {side}x{side}, K=2, seeded", unary, [np.asarray(weight) for weight in weights])
 
 
 def stereo(path: Path) -> Problem:

@@ -10,6 +10,7 @@ import numpy as np
 from .measure import Timing, timed
 from .problems import Problem
 
+# gco takes integers. Its sums overflow if a term exceeds ten million.
 _GCO_SCALE = 1000
 
 
@@ -32,22 +33,30 @@ def gco(problem: Problem, cycles: int = -1) -> Timing:
 
 
 def pymaxflow(problem: Problem, cycles: int | None = None) -> Timing:
-    """One cut for two labels, and alpha-expansion for more. It takes Potts problems."""
+    """One cut for two labels, and alpha-expansion for more, which takes only Potts with one weight."""
     import maxflow
 
-    unary = problem.unary.astype(float)
+    unary, ndim = problem.unary.astype(float), problem.unary.ndim - 1
+    weights = problem.weights if isinstance(problem.weights, list) else []
+    axes = np.eye(ndim, dtype=int)
+    padded = [np.pad(weight, [(0, end) for end in axis]) for weight, axis in zip(weights, axes, strict=False)]
 
     def cut() -> np.ndarray:
-        graph = maxflow.Graph[float](unary.size // 2, unary.size // 2 * (unary.ndim - 1))
+        graph = maxflow.Graph[float](unary.size // 2, unary.size // 2 * ndim)
         nodes = graph.add_grid_nodes(unary.shape[:-1])
-        forward = maxflow.vonNeumann_structure(nodes.ndim, directed=True)
-        graph.add_grid_edges(nodes, problem.weights, forward, symmetric=True)
+        if not padded:
+            graph.add_grid_edges(nodes, problem.weights, maxflow.vonNeumann_structure(ndim, directed=True), True)
+        for weight, axis in zip(padded, axes, strict=False):
+            forward = np.zeros((3,) * ndim)
+            forward[*(1 + axis)] = 1
+            graph.add_grid_edges(nodes, weight, forward, symmetric=True)
         graph.add_grid_tedges(nodes, unary[..., 1], unary[..., 0])
         graph.maxflow()
         return graph.get_grid_segments(nodes)
 
-    table = problem.weights * problem.pair_costs()
-    return steady(cut if len(table) == 2 else lambda: maxflow.fastmin.aexpansion_grid(unary, table, cycles))
+    if unary.shape[-1] == 2:
+        return steady(cut)
+    return steady(lambda: maxflow.fastmin.aexpansion_grid(unary, problem.weights * problem.pair_costs(), cycles))
 
 
 def pgmax(problem: Problem, python: Path, iterations: int = 50) -> Timing:
