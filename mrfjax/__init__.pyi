@@ -37,6 +37,7 @@ from .solvers.icm import ICM as ICM
 from .solvers.mean_field import MeanField as MeanField
 from .solvers.message_passing.belief_propagation import BeliefPropagation as BeliefPropagation
 from .solvers.message_passing.tree_reweighted import TreeReweighted as TreeReweighted
+from .solvers.messages_then_cuts import MessagesThenCuts as MessagesThenCuts
 from .solvers.relaxation import RelaxationLabeling as RelaxationLabeling
 from .solvers.solve import Solution as Solution
 from .solvers.solve import solve as solve

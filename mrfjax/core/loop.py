@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from mrfjax.core import xla
+from mrfjax.core import host, xla
 from mrfjax.core.values import is_concrete
 
 Progress = Callable[[int, int, float], None]
@@ -65,7 +65,7 @@ def advance(
 
     def take_step(carry: tuple[Array, Iterate]) -> tuple[Array, Iterate]:
         index, old = carry
-        state, measure, status = step(old.state, index)
+        state, measure, status = step(old.state, host.checkpoint(index))
         status = jnp.asarray(status, jnp.int32)
         new = Iterate(state, jnp.asarray(measure, jnp.float32), index + (status != Status.INVALID), status)
         return index + 1, xla.if_running(old.status == Status.RUNNING, new, old)

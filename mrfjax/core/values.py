@@ -22,7 +22,7 @@ def is_concrete(tree: Any) -> bool:
 def raise_if_any(violations: dict[str, Array]) -> None:
     """Raise the first message that applies, if the values can be read here."""
     if is_concrete(violations):
-        for message, applies in jax.block_until_ready(violations).items():
+        for message, applies in jax.device_get(jax.block_until_ready(violations)).items():
             if applies:
                 raise ValueError(message)
 

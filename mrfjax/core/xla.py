@@ -67,6 +67,27 @@ def lanes(values_on_cpu: int, values_each: int, most: int) -> int:
     return 64 * max(1, min(batch_size(values_on_cpu) // values_each, most) // 64)
 
 
+def by_back_end(on_cpu: Callable[..., Output], elsewhere: Callable[..., Output], *args: Any) -> Output:
+    """`on_cpu(*args)`, which calls the host, or its twin for other devices.
+
+    Under `vmap`, a lone CPU takes the members in turn. Several use the twin, or they would have to gather the batch.
+    """
+
+    @custom_vmap
+    def choose(*args: Any) -> Output:
+        return lax.platform_dependent(*args, cpu=on_cpu, default=elsewhere)
+
+    @choose.def_vmap
+    def each_member(size: int, batched: Any, *args: Any) -> tuple[Output, Any]:
+        args = jax.tree.map(lambda x, has: x if has else jnp.broadcast_to(x, (size, *x.shape)), list(args), batched)
+        together = jax.vmap(elsewhere)
+        in_turn = together if jax.device_count() > 1 else lambda *args: lax.map(lambda row: choose(*row), args)
+        outputs = lax.platform_dependent(*args, cpu=in_turn, default=together)
+        return outputs, jax.tree.map(lambda _: True, outputs)
+
+    return choose(*args)
+
+
 @custom_vmap
 def any_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
     """`flag`. Under `vmap`, whether it holds for any member."""

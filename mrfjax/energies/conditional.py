@@ -11,11 +11,8 @@ from jaxtyping import Array, Bool, Float, Int
 from mrfjax.core import grid
 from mrfjax.core.grid import Offset, trailing
 from mrfjax.core.xla import fold, unfused
-from mrfjax.energies.graph import Edges, Factor, FactorGraph, Table, weighted
+from mrfjax.energies.graph import FORBIDDEN, Edges, Factor, FactorGraph, Table, weighted
 from mrfjax.energies.labelwise import for_each_label, lesser
-
-FORBIDDEN = 1e30
-"""Stands in for a clique's infinite cost, so that a site can still prefer to break fewer constraints."""
 
 
 def _bounded(costs: Array) -> Array:
@@ -52,7 +49,7 @@ def conditional_costs(
         for edges, weight in zip(graph.edges, weights, strict=True)
         for end in zip(edges.sites, edges.ends(), strict=True)
     ]
-    costs = fold(add, ends, graph.unary)
+    costs = fold(add, ends, graph.unary + graph.dense_costs(graph.one_hot(labels)) if graph.dense else graph.unary)
     cliques = [factor for factor in graph.factors if not isinstance(factor, Edges)]
     if not cliques:
         return costs
@@ -98,4 +95,5 @@ def expected_costs(graph: FactorGraph, probabilities: Float[Array, "K *grid"]) -
         mean = jnp.tensordot(values, theirs, 1, precision="highest")
         return costs + _bounded(for_each_label(weight, len(costs)) * mean)
 
-    return fold(add, [end for edges in graph.edges for end in edges.ends()], graph.unary)
+    costs = graph.unary + graph.dense_costs(probabilities) if graph.dense else graph.unary
+    return fold(add, [end for edges in graph.edges for end in edges.ends()], costs)

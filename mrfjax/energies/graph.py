@@ -3,10 +3,12 @@
 Labellings may have further axes after the grid's, over which their costs are batched.
 """
 
+import abc
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -16,8 +18,17 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from mrfjax.core import grid
 from mrfjax.core.grid import Offset, Shape, trailing
 from mrfjax.core.values import as_float, as_pytree
-from mrfjax.core.xla import unfused
-from mrfjax.energies.labelwise import cheapest, label_dtype, pick
+from mrfjax.core.xla import fold, unfused
+from mrfjax.energies.incidence import Incidence, Shifts
+from mrfjax.energies.labelwise import cheapest, greater, lesser, pick
+
+FORBIDDEN = 1e30
+"""Stands in for a clique's infinite cost, so that a site can still prefer to break fewer constraints."""
+
+# A cost this many times the usual ones is a hard constraint in all but name, and sets no scale.
+_HARD = 1e4
+# The labellings of a clique that are tried for its range of costs: all, up to this many.
+_TRIALS = 4096
 
 
 def weighted(weight: Array, cost: Array) -> Array:
@@ -26,11 +37,11 @@ def weighted(weight: Array, cost: Array) -> Array:
     return jnp.where(((weight == 0) | (cost == 0)) & jnp.isnan(product), 0, product)
 
 
-def typical(values: Array) -> Float[Array, ""]:
-    """The upper quartile of the sizes that are neither zero nor infinite, or zero if there are none."""
+def typical(values: Array, limit: ArrayLike = np.inf) -> Float[Array, ""]:
+    """The upper quartile of the sizes above zero and below `limit`, or zero if there are none."""
 
     def size(values: Array) -> Array:
-        return jnp.where(jnp.isfinite(values), jnp.abs(values), 0)
+        return jnp.where(jnp.abs(values) < limit, jnp.abs(values), 0)
 
     if values.size <= 1:
         return size(values).sum()
@@ -66,6 +77,9 @@ class Table(eqx.Module):
     def __call__(self, first: Array, second: Array) -> Array:
         if self.band == 0:
             return jnp.where(first == second, 0, self.values[0, -1])
+        if self.linear:
+            distance = jnp.abs(first.astype(jnp.float32) - second.astype(jnp.float32))
+            return lesser(distance * self.values[0, 1], self.values[0, -1])
         index = first.astype(jnp.int32) * len(self.values) + second.astype(jnp.int32)
         return jnp.take(self.values.ravel(), index, mode="clip")
 
@@ -87,11 +101,9 @@ class Factor(eqx.Module):
     The sites' least coordinate on each axis is zero. The weight is zero where the clique leaves the mask.
     """
 
-    sites: tuple[Offset, ...] = eqx.field(static=True)
+    incidence: Incidence
     weight: Float[Array, "*grid"]
     potential: Callable[..., Array]
-    typical_weight: Float[Array, ""]
-    greatest_weight: Float[Array, ""]
 
     @staticmethod
     def place(
@@ -113,10 +125,15 @@ class Factor(eqx.Module):
                 f"but have {weight.shape}"
             )
         inside = functools.reduce(jnp.logical_and, (grid.shift(mask, site, False) for site in sites))
-        sizes = typical(weight), jnp.abs(weight).max(initial=0)
         if weight.shape:
             weight = grid.pad(weight, [0] * mask.ndim, np.subtract(mask.shape, fits))
-        return Factor(sites, jnp.where(inside, weight, 0), as_pytree(potential), *sizes)
+        return Factor(Shifts(sites), jnp.where(inside, weight, 0), as_pytree(potential))
+
+    @property
+    def sites(self) -> tuple[Offset, ...]:
+        """For kernels that work on grids alone."""
+        assert isinstance(self.incidence, Shifts)
+        return self.incidence.offsets
 
     def tabulated(self, num_labels: int) -> "Factor":
         """`Edges`, which every solver takes, if the clique is a pair."""
@@ -125,22 +142,35 @@ class Factor(eqx.Module):
         table = self.potential
         if not isinstance(table, Table):
             table = Table(jnp.asarray(table(*jnp.indices((num_labels, num_labels))), jnp.float32))
-        return Edges(self.sites, self.weight, table, self.typical_weight, self.greatest_weight)
+        return Edges(self.incidence, self.weight, table)
 
     def costs(self, padded: Int[Array, "..."]) -> Array:
         """The cost at each position, from labels that extend past the grid's end by the clique's reach."""
         labels = [grid.box(padded, site, self.weight.shape) for site in self.sites]
-        return weighted(trailing(self.weight, padded.ndim), self.potential(*labels))
+        return weighted(trailing(self.weight, padded.ndim), self._of(labels))
 
-    def penalties(self, num_labels: int) -> Array:
-        """The potential of some labellings of the clique, less the least of them."""
-        labels = np.random.default_rng(0).integers(num_labels, size=(len(self.sites), 64))
-        labels[:, :8] = labels[0, :8]
-        costs = self.potential(*jnp.asarray(labels, label_dtype(num_labels)))
-        return costs - costs.min()
+    def _of(self, labels: Sequence[Array]) -> Array:
+        # Solvers keep labels in bytes, on which a potential's arithmetic would wrap round.
+        return self.potential(*(label.astype(jnp.int32) for label in labels))
 
-    def typical_cost(self, num_labels: int) -> Float[Array, ""]:
-        return self.typical_weight * typical(self.penalties(num_labels))
+    def potentials(self, num_labels: int) -> Array:
+        """The potential of every labelling of the clique or, if they are too many, of the uniform and some others."""
+        size = len(self.incidence)
+        if num_labels**size <= _TRIALS:
+            labels = np.indices([num_labels] * size).reshape(size, -1)
+        else:
+            labels = np.random.default_rng(0).integers(num_labels, size=(size, _TRIALS))
+            labels[:, :num_labels] = np.arange(min(num_labels, _TRIALS))
+        return jnp.asarray(self._of(list(jnp.asarray(labels))), jnp.float32)
+
+    def least_costs(self, num_labels: int) -> Array:
+        """The least that each clique can cost."""
+        potentials = self.potentials(num_labels)
+        return weighted(self.weight, jnp.where(self.weight < 0, potentials.max(), potentials.min()))
+
+    def typical_penalty(self, num_labels: int) -> Float[Array, ""]:
+        potentials = self.potentials(num_labels)
+        return typical(potentials - potentials.min())
 
 
 class Edges(Factor):
@@ -153,15 +183,36 @@ class Edges(Factor):
         """From the first site to the second."""
         return tuple(b - a for a, b in zip(*self.sites, strict=True))
 
-    def penalties(self, num_labels: int) -> Array:
-        values = self.potential.values
-        return values[0, -1] if self.potential.band == 0 else values - values.min()
+    def _of(self, labels: Sequence[Array]) -> Array:
+        return self.potential(*labels)
+
+    def potentials(self, num_labels: int) -> Array:
+        return self.potential.values
+
+    def typical_penalty(self, num_labels: int) -> Float[Array, ""]:
+        return (
+            typical(self.potential.values[0, -1]) if self.potential.band == 0 else super().typical_penalty(num_labels)
+        )
+
+    def lowered(self) -> tuple["Edges", Float[Array, ""]]:
+        """The edges with a least table entry of zero, and the constant that this leaves out."""
+        floor = self.potential.values.min()
+        table = self.potential.with_values(self.potential.values - floor)
+        return Edges(self.incidence, self.weight, table), jnp.where(floor == 0, 0, floor * self.weight.sum())
 
     def ends(self) -> list[tuple[Offset, Array, Table]]:
         """From either end of the edges: where the other end is, the weight, and the table from this side."""
         back = tuple(-step for step in self.offset)
         weights = [grid.shift(self.weight, [-step for step in site]) for site in self.sites]
         return [(self.offset, weights[0], self.potential), (back, weights[1], self.potential.transposed())]
+
+
+class DenseTerm(eqx.Module):
+    """A symmetric cost on every pair of distinct sites, which only mean field can afford."""
+
+    @abc.abstractmethod
+    def expected_costs(self, probabilities: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
+        """Each label's cost at each site when the others draw from `probabilities`, which are 0 outside the mask."""
 
 
 class FactorGraph(eqx.Module):
@@ -176,6 +227,7 @@ class FactorGraph(eqx.Module):
     inside: Bool[Array, "*grid"]
     mesh: Mesh | None = eqx.field(static=True, default=None)
     """The devices that a solver should use."""
+    dense: tuple[DenseTerm, ...] = ()
 
     @property
     def num_sites(self) -> Int[Array, ""]:
@@ -203,22 +255,29 @@ class FactorGraph(eqx.Module):
     def allowed(self) -> Bool[Array, "K *grid"]:
         return self.unary < jnp.inf
 
+    def _typical_costs(self) -> tuple[list[Array], Array]:
+        """Each factor's typical cost, and a unit. Hard constraints count for neither, be they infinite or only huge."""
+        unary, costs, greatest = typical(self.unary), [], jnp.float32(0)
+        limit = jnp.where(unary > 0, _HARD * unary, jnp.inf)
+        for factor in self.factors:
+            penalty = factor.typical_penalty(self.num_labels)
+            costs.append(typical(factor.weight * penalty, limit))
+            potentials = factor.potentials(self.num_labels)
+            greatest = jnp.fmax(greatest, jnp.abs(factor.weight).max() * (potentials.max() - potentials.min()))
+        # Where most cliques cost next to nothing, the few that can outweigh a unary cost set the scale.
+        unit = functools.reduce(jnp.fmax, costs, jnp.minimum(greatest, unary) / 32)
+        return costs, jnp.where(unit > 0, unit, jnp.maximum(unary, 1e-30))
+
     @property
     def unit(self) -> Float[Array, ""]:
         """The typical cost of the strongest clique. Settings in this unit suit an energy of any scale."""
-        unit, greatest, unary = jnp.float32(0), jnp.float32(0), typical(self.unary)
-        for factor in self.factors:
-            unit = jnp.fmax(unit, factor.typical_cost(self.num_labels))
-            greatest = jnp.fmax(greatest, factor.greatest_weight * factor.penalties(self.num_labels).max())
-        # Where most cliques cost next to nothing, the few that can outweigh a unary cost set the scale.
-        unit = jnp.maximum(unit, jnp.minimum(greatest, unary) / 32)
-        return jnp.where(unit > 0, unit, jnp.maximum(unary, 1e-30))
+        return self._typical_costs()[1]
 
     @property
     def coupling(self) -> Float[Array, ""]:
         """About the temperature at which the priors start to order the labels: in 2-D, a Potts prior's weight."""
-        total = sum(factor.typical_cost(self.num_labels) for factor in self.factors)
-        return jnp.maximum(total / 2, self.unit)
+        costs, unit = self._typical_costs()
+        return jnp.maximum(sum(costs) / 2, unit)
 
     def favourites(self) -> Int[Array, "*grid"]:
         """The labelling that ignores the priors."""
@@ -226,8 +285,45 @@ class FactorGraph(eqx.Module):
 
     def costs(self, padded: Int[Array, "..."]) -> Array:
         """Every term's cost, at its position. The labels extend past the grid's end by `reach`."""
-        unary = pick(self.unary, grid.box(padded, [0] * len(self.shape), self.shape))
-        return sum((factor.costs(padded) for factor in self.factors), unary)
+        labels = grid.box(padded, [0] * len(self.shape), self.shape)
+        costs = sum((factor.costs(padded) for factor in self.factors), pick(self.unary, labels))
+        # Each pair is met from both of its sites.
+        return costs + pick(self.dense_costs(self.one_hot(labels)), labels) / 2 if self.dense else costs
+
+    def one_hot(self, labels: Int[Array, "*grid"]) -> Float[Array, "K *grid"]:
+        return jax.nn.one_hot(labels, self.num_labels, axis=0, dtype=jnp.float32)
+
+    def dense_costs(self, probabilities: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
+        inside = jnp.where(self.inside[None], probabilities, 0)
+        return jnp.where(self.inside[None], sum(term.expected_costs(inside) for term in self.dense), 0)
+
+    def bounded_costs(self, labels: Int[Array, "*grid"]) -> Float[Array, "*grid"]:
+        """`costs` of one labelling, with `FORBIDDEN` for infinity."""
+
+        def add(costs: Array, factor: Factor) -> Array:
+            return costs + lesser(jnp.float32(FORBIDDEN), factor.costs(padded))
+
+        padded = grid.pad(labels, [0] * len(self.shape), self.reach)
+        return unfused(lambda: fold(add, self.factors, pick(self.unary, labels)))
+
+    @staticmethod
+    def total(costs: Float[Array, "*grid"]) -> Float[Array, ""]:
+        """The energy, from `bounded_costs`."""
+        energy = costs.sum()
+        return jnp.where(energy >= FORBIDDEN, jnp.inf, energy)
+
+    def scale(self, costs: Float[Array, "*grid"]) -> Float[Array, ""]:
+        """What tolerances are fractions of: the sum of `bounded_costs` above each term's least.
+
+        A few huge costs, which may be unavoidable, must not loosen a tolerance for the rest. So none counts for more
+        than a multiple of their geometric mean.
+        """
+        above = costs - sum(factor.least_costs(self.num_labels) for factor in self.factors)
+        above = unfused(lambda: greater(above, 0))
+        # A float's bits grow as its logarithm, and cost nothing to read.
+        bits = lax.bitcast_convert_type(above, jnp.int32).astype(jnp.float32).sum()
+        mean = (bits / jnp.maximum(jnp.sign(above).sum(), 1)).astype(jnp.int32)
+        return lesser(above, _HARD * lax.bitcast_convert_type(mean, jnp.float32)).sum()
 
     def energies(self, padded: Int[Array, "..."]) -> Array:
         """The sum of `costs` over the grid, for a batch of labellings."""

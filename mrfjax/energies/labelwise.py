@@ -18,6 +18,8 @@ from mrfjax.core.grid import trailing
 from mrfjax.core.xla import unfused
 
 UNROLLED_LABELS = 16
+# The weight that a starting labelling leaves to the other labels. With none, a multiplicative update could never move.
+_DOUBT = 0.1
 
 
 def label_dtype(num_labels: int) -> np.dtype:
@@ -39,6 +41,10 @@ def pick(costs: Float[Array, "K *grid"], labels: Int[Array, "..."]) -> Array:
 def lesser(a: Array, b: ArrayLike) -> Array:
     """`jnp.minimum` for values that hold no NaN, which compiles to one instruction."""
     return jnp.where(a < b, a, b)
+
+
+def greater(a: Array, b: ArrayLike) -> Array:
+    return jnp.where(a > b, a, b)
 
 
 def least(cost_of: Callable[[Any], Array], num_labels: int, minimum: Callable = lesser) -> Array:
@@ -66,6 +72,12 @@ def cheapest(cost_of: Callable[[Any], Array], num_labels: int) -> tuple[Array, A
 
 def likeliest(probabilities: Float[Array, "K *grid"]) -> Int[Array, "*grid"]:
     return cheapest(lambda label: -probabilities[label], len(probabilities))[0]
+
+
+def leaning_to(labels: Int[Array, "*grid"], probabilities: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
+    """Distributions that favour `labels` where they can, and leave the rest a chance."""
+    chosen = (trailing(jnp.arange(len(probabilities)), probabilities.ndim) == labels[None]) & (probabilities > 0)
+    return normalised(_DOUBT * probabilities + (1 - _DOUBT) * chosen)
 
 
 def total(values: Float[Array, "K *grid"]) -> Float[Array, "*grid"]:

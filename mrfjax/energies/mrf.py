@@ -15,7 +15,7 @@ from mrfjax.core import devices, grid
 from mrfjax.core.grid import Shape
 from mrfjax.core.values import as_float, as_mask, as_pytree, is_concrete
 from mrfjax.core.xla import unfused
-from mrfjax.energies.graph import Factor, FactorGraph
+from mrfjax.energies.graph import DenseTerm, Edges, Factor, FactorGraph
 from mrfjax.energies.labelwise import least
 
 
@@ -23,7 +23,7 @@ class Prior(eqx.Module):
     """A sum of local terms. Subclass it to add a kind of prior."""
 
     @abc.abstractmethod
-    def factors(self, mask: Bool[Array, "*grid"], num_labels: int) -> Sequence[Factor]:
+    def factors(self, mask: Bool[Array, "*grid"], num_labels: int) -> Sequence[Factor | DenseTerm]:
         """The terms on this grid, each made by `Factor.place`."""
 
     def specialised(self) -> "Prior":
@@ -69,10 +69,11 @@ class MRF(eqx.Module):
     def inside(self) -> Bool[Array, "*grid"]:
         return jnp.ones(self.shape, bool) if self.mask is None else self.mask
 
-    def factors(self, mesh: Mesh | None = None) -> tuple[Factor, ...]:
+    def terms(self, mesh: Mesh | None = None) -> tuple[tuple[Factor, ...], tuple[DenseTerm, ...]]:
         inside = devices.split(self.inside, mesh)
-        factors = (factor for prior in self.priors for factor in prior.factors(inside, self.num_labels))
-        return tuple(factor.tabulated(self.num_labels) for factor in factors)
+        terms = [term for prior in self.priors for term in prior.factors(inside, self.num_labels)]
+        factors = tuple(term.tabulated(self.num_labels) for term in terms if isinstance(term, Factor))
+        return factors, tuple(term for term in terms if isinstance(term, DenseTerm))
 
     def graph(self, mesh: Mesh | None = None) -> tuple[FactorGraph, Float[Array, ""]]:
         """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""
@@ -81,22 +82,28 @@ class MRF(eqx.Module):
             only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
             unary = unfused(lambda: jnp.where(self.inside[None], unary, only_zero))
         floor = unfused(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
-        graph = FactorGraph(unary - floor[None], self.factors(mesh), devices.split(self.inside, mesh), mesh)
-        return graph, floor.sum()
+        (given, dense), factors, constant = self.terms(mesh), [], floor.sum()
+        for factor in given:
+            factor, least_cost = factor.lowered() if isinstance(factor, Edges) else (factor, 0)
+            factors.append(factor)
+            constant += least_cost
+        return FactorGraph(unary - floor[None], tuple(factors), devices.split(self.inside, mesh), mesh, dense), constant
 
     def __call__(self, labels: ArrayLike) -> Float[Array, ""]:
         """The energy. A label outside 0..K-1 is an error, or gives NaN under `jit`."""
-        return _mrf_energy(self, _checked(labels, self.shape, self.num_labels, self.mask))
+        return _mrf_energy(self, checked_labels(labels, self.shape, self.num_labels, self.mask))
 
 
 def invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Bool[Array, ""]]:
     """Messages about costs that define no energy, each with whether it applies."""
-    arrays = [factor.weight for factor in graph.factors] + [edges.potential.values for edges in graph.edges]
+    arrays = [factor.weight for factor in graph.factors] + [f.potentials(graph.num_labels) for f in graph.factors]
     return {
-        "a site's unary costs are NaN, -inf or all infinite: mend them, or leave the site out of the mask": (
+        "the costs of a site or an edge are NaN, -inf or all infinite: mend them, or leave it out of the mask": (
             ~jnp.isfinite(constant)
         ),
-        "a prior's weight or table holds NaN or -inf": ~jnp.all(jnp.array([a.min() > -jnp.inf for a in arrays])),
+        "a prior's weight, table or potential holds NaN or -inf": ~jnp.all(
+            jnp.array([a.min() > -jnp.inf for a in arrays])
+        ),
     }
 
 
@@ -104,7 +111,8 @@ def invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Bool[Array,
 def _mrf_energy(mrf: MRF, labels: Array) -> Array:
     labels = jnp.where(mrf.inside, labels, 0)
     unary = jnp.where(mrf.inside[None], jnp.moveaxis(mrf.unary, -1, 0), 0)
-    graph = FactorGraph(unary, mrf.factors(), mrf.inside)
+    factors, dense = mrf.terms()
+    graph = FactorGraph(unary, factors, mrf.inside, dense=dense)
     energy = graph.costs(grid.pad(labels, [0] * labels.ndim, graph.reach)).sum()
     return jnp.where(jnp.all((labels >= 0) & (labels < mrf.num_labels)), energy, jnp.nan)
 
@@ -130,7 +138,7 @@ class BlackBox(eqx.Module):
             raise ValueError(f"need at least one site and one label, but got {self.shape} and {num_labels}")
 
     def __call__(self, labels: ArrayLike) -> Float[Array, ""]:
-        energy = jnp.asarray(self.fn(_checked(labels, self.shape, self.num_labels, None)), jnp.float32)
+        energy = jnp.asarray(self.fn(checked_labels(labels, self.shape, self.num_labels, None)), jnp.float32)
         if energy.shape:
             raise ValueError(f"a BlackBox function must return one number, but gave shape {energy.shape}")
         return energy
@@ -155,12 +163,19 @@ class Opaque(eqx.Module):
         return math.prod(self.shape)
 
     @property
+    def inside(self) -> Bool[Array, "*grid"]:
+        return jnp.ones(self.shape, bool)
+
+    @property
     def reach(self) -> grid.Offset:
         return (0,) * len(self.shape)
 
     @property
     def allowed(self) -> Bool[Array, "K *grid"]:
         return jnp.ones((self.num_labels, *self.shape), bool)
+
+    def __call__(self, labels: Int[Array, "*grid"]) -> Float[Array, ""]:
+        return self.box(labels)
 
     def energies(self, samples: Int[Array, "*grid S"]) -> Float[Array, " S"]:
         return jax.vmap(self.box, in_axes=-1)(samples)
@@ -169,7 +184,7 @@ class Opaque(eqx.Module):
 Energy = MRF | BlackBox
 
 
-def _checked(labels: ArrayLike, shape: Shape, num_labels: int, mask: Array | None) -> Array:
+def checked_labels(labels: ArrayLike, shape: Shape, num_labels: int, mask: Array | None) -> Array:
     given = np.asarray(labels) if is_concrete(labels) else jnp.asarray(labels)
     if given.shape != shape:
         raise ValueError(f"the labels have shape {given.shape}, but the grid has {shape}")

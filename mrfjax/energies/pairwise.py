@@ -152,8 +152,9 @@ class Pairwise(PairPrior):
 
     def specialised(self) -> Prior:
         square = self.table.ndim == 2 and self.table.shape[0] == self.table.shape[1]
-        if square and is_concrete((self.table, self.weights)) and super().specialised() is self:
-            table = Table.of(np.asarray(self.table))
+        readable = square and is_concrete((self.table, self.weights)) and np.isfinite(np.min(np.asarray(self.table)))
+        if readable and super().specialised() is self:
+            table = Table.of(np.asarray(self.table) - np.asarray(self.table).min())
             return Structured(self, table.band, table.linear)
         return self
 

@@ -49,6 +49,8 @@ def sample(mrf: MRF, key: Array, *, sweeps: int = 100, temperature: ArrayLike = 
 @jax.jit
 def _sample(mrf: MRF, key: Array, sweeps: Array, temperature: Array) -> tuple[Labels, dict[str, Array]]:
     graph, constant = mrf.graph()
+    if graph.dense:
+        raise ValueError("Gibbs sampling cannot handle a dense prior; MeanField gives its marginals")
     keys = functools.partial(jax.random.fold_in, key)
     labels = _boltzmann(graph.unary, temperature, sampling.field(keys(0), graph.shape))
     labels = lax.fori_loop(0, sweeps, lambda n, labels: gibbs_sweep(graph, labels, temperature, keys(n + 1)), labels)
@@ -78,6 +80,9 @@ class SimulatedAnnealing(Solver):
 
     def init(self, graph: FactorGraph, key: Array) -> tuple[Labels, Array]:
         return graph.favourites(), graph.coupling
+
+    def init_from(self, graph: FactorGraph, key: Array, labels: Labels) -> tuple[Labels, Array]:
+        return labels, graph.coupling
 
     def step(self, graph: FactorGraph, state: tuple[Labels, Array], key: Array, index: Array) -> Step:
         old, coupling = state

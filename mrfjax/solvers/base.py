@@ -46,6 +46,8 @@ class Solver(eqx.Module):
     """For `--solver` and Hydra. A solver in this folder is found by it."""
     scope: ClassVar[Scope]
     stochastic: ClassVar[bool] = False
+    takes_dense: ClassVar[bool] = False
+    """Whether it can handle a `DenseTerm`."""
     splits_grid: ClassVar[bool] = True
     """Whether each device of a mesh holds a slab of the problem, rather than all of it."""
 
@@ -55,6 +57,10 @@ class Solver(eqx.Module):
     @abc.abstractmethod
     def init(self, problem: Any, key: Array) -> Any:
         """The first state."""
+
+    def init_from(self, problem: Any, key: Array, labels: Int[Array, "*grid"]) -> Any:
+        """The first state for `solve(..., init=labels)`. In any case, the result is no worse than these labels."""
+        return self.init(problem, key)
 
     @abc.abstractmethod
     def step(self, problem: Any, state: Any, key: Array, index: Int[Array, ""]) -> Step:

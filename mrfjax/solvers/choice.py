@@ -1,25 +1,40 @@
 """Which solvers suit an energy."""
 
 from mrfjax.core.plugins import find
+from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.mrf import Opaque
 from mrfjax.solvers.base import Scope, Solver
 from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy
 from mrfjax.solvers.cross_entropy.tiled import TiledCrossEntropy
-from mrfjax.solvers.message_passing.tree_reweighted import TreeReweighted
+from mrfjax.solvers.mean_field import MeanField
+from mrfjax.solvers.messages_then_cuts import MessagesThenCuts
 
 
-def best_solver(scope: Scope, num_labels: int) -> Solver:
+def scope_of(problem: FactorGraph | Opaque) -> Scope:
+    if isinstance(problem, Opaque):
+        return Scope.ANY
+    return Scope.PAIRWISE if len(problem.edges) == len(problem.factors) else Scope.LOCAL
+
+
+def best_solver(problem: FactorGraph | Opaque) -> Solver:
     """The solver that `solve` uses when it is given none."""
-    if scope == Scope.PAIRWISE:
-        if num_labels == 2:
-            # The relaxation is tight and a sweep is cheap, so waiting pays.
-            return TreeReweighted(bound=False, tolerance=5e-5, patience=1000)
-        return TreeReweighted(bound=False, tolerance=5e-5, patience=35, max_steps=13)
-    return TiledCrossEntropy() if scope == Scope.LOCAL else CrossEntropy()
+    if isinstance(problem, Opaque):
+        return CrossEntropy()
+    if problem.dense:
+        return MeanField()
+    return MessagesThenCuts() if scope_of(problem) == Scope.PAIRWISE else TiledCrossEntropy()
 
 
-def require_scope(solver: Solver, scope: Scope) -> None:
+def require_able(solver: Solver, problem: FactorGraph | Opaque) -> None:
     """Raise if the solver would have to ignore a term."""
-    if scope > solver.scope:
-        what = "a BlackBox" if scope == Scope.ANY else "cliques other than pairs"
-        able = ", ".join(find(__package__, Solver, lambda kind: kind.__name__ if kind.scope >= scope else None))
-        raise ValueError(f"{type(solver).__name__} cannot handle {what}; these solvers can: {able}")
+    if lack := _lack(type(solver), problem):
+        able = find(__package__, Solver, lambda kind: None if _lack(kind, problem) else kind.__name__)
+        raise ValueError(
+            f"{type(solver).__name__} cannot handle {lack}; these solvers can: {', '.join(able) or 'none'}"
+        )
+
+
+def _lack(kind: type[Solver], problem: FactorGraph | Opaque) -> str | None:
+    if scope_of(problem) > kind.scope:
+        return "a BlackBox" if isinstance(problem, Opaque) else "cliques other than pairs"
+    return "a dense prior" if isinstance(problem, FactorGraph) and problem.dense and not kind.takes_dense else None

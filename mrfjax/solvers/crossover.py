@@ -12,8 +12,7 @@ import numpy as np
 from mrfjax.core import grid
 from mrfjax.core.grid import Offset
 from mrfjax.core.regions import region_totals
-from mrfjax.energies.conditional import FORBIDDEN
-from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.graph import FORBIDDEN, FactorGraph
 from mrfjax.energies.labelwise import pick
 from mrfjax.solvers.icm import Labels
 

@@ -53,6 +53,9 @@ class ICM(Solver):
     def init(self, graph: FactorGraph, key: Array) -> Labels:
         return graph.favourites()
 
+    def init_from(self, graph: FactorGraph, key: Array, labels: Labels) -> Labels:
+        return labels
+
     def step(self, graph: FactorGraph, state: Labels, key: Array, index: Array) -> Step:
         labels = sweep(graph, state, mode)
         return Step(labels, labels, graph(labels), converged=jnp.all(labels == state))

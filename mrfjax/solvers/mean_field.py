@@ -11,11 +11,12 @@ from mrfjax.core.settings import require_range
 from mrfjax.core.xla import unfused
 from mrfjax.energies.conditional import colouring, expected_costs
 from mrfjax.energies.graph import FactorGraph
-from mrfjax.energies.labelwise import above_least, boltzmann, likeliest
+from mrfjax.energies.labelwise import above_least, boltzmann, leaning_to, likeliest
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static
 
 Field = Float[Array, "K *grid"]
 
+# From the temperature at which the priors start to order the labels, to one at which nearly every site is sure.
 _HOT, _COLD, _COOLING_STEPS = 1.0, 0.02, 60
 
 
@@ -51,6 +52,7 @@ class MeanField(Solver):
 
     name: ClassVar = "mean-field"
     scope: ClassVar = Scope.PAIRWISE
+    takes_dense: ClassVar = True
 
     def __check_init__(self) -> None:
         if self.temperature is not None:
@@ -60,6 +62,10 @@ class MeanField(Solver):
     def init(self, graph: FactorGraph, key: Array) -> tuple[Field, Array]:
         coupling = graph.coupling
         return boltzmann(graph.unary / (_HOT * coupling if self.temperature is None else self.temperature)), coupling
+
+    def init_from(self, graph: FactorGraph, key: Array, labels: Array) -> tuple[Field, Array]:
+        probabilities, coupling = self.init(graph, key)
+        return leaning_to(labels, probabilities), coupling
 
     def step(self, graph: FactorGraph, state: tuple[Field, Array], key: Array, index: Array) -> Step:
         old, coupling = state

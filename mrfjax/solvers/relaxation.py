@@ -7,9 +7,8 @@ from jaxtyping import Array, ArrayLike
 
 from mrfjax.core.settings import require_range
 from mrfjax.core.xla import unfused
-from mrfjax.energies.conditional import FORBIDDEN
-from mrfjax.energies.graph import FactorGraph
-from mrfjax.energies.labelwise import boltzmann, lesser, likeliest, normalised, total
+from mrfjax.energies.graph import FORBIDDEN, FactorGraph
+from mrfjax.energies.labelwise import boltzmann, leaning_to, lesser, likeliest, normalised, total
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, static
 from mrfjax.solvers.mean_field import Field, sweep
 
@@ -41,6 +40,10 @@ class RelaxationLabeling(Solver):
     def init(self, graph: FactorGraph, key: Array) -> tuple[Field, Array]:
         coupling = graph.coupling
         return boltzmann(graph.unary / (2 * coupling)), coupling
+
+    def init_from(self, graph: FactorGraph, key: Array, labels: Array) -> tuple[Field, Array]:
+        probabilities, coupling = self.init(graph, key)
+        return leaning_to(labels, probabilities), coupling
 
     def step(self, graph: FactorGraph, state: tuple[Field, Array], key: Array, index: Array) -> Step:
         old, coupling = state

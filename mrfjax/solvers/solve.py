@@ -1,5 +1,6 @@
-"""`solve`: the one loop that runs every solver."""
+"""`solve`, which runs any solver in the one loop and keeps the best that it proposes."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -11,20 +12,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import sequential_vmap
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.core import devices, loop
+from mrfjax.core import devices, host, loop
 from mrfjax.core.ambient import outside_ambient_mesh
 from mrfjax.core.grid import Shape
 from mrfjax.core.loop import Iterate, Progress, Status
 from mrfjax.core.values import is_concrete, raise_if_any
-from mrfjax.energies.graph import Edges, FactorGraph
+from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import label_dtype
-from mrfjax.energies.mrf import MRF, BlackBox, Energy, Opaque, invalid_values
+from mrfjax.energies.mrf import MRF, BlackBox, Energy, Opaque, checked_labels, invalid_values
 from mrfjax.energies.pairwise import PairPrior, Structured
 from mrfjax.solvers.base import Scope, Solver, require_solver
-from mrfjax.solvers.choice import best_solver, require_scope
+from mrfjax.solvers.choice import best_solver, require_able, scope_of
+from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy
 
+# From this many unary costs on, a solver's arrays fill a core's cache.
 _COSTS_IN_CACHE = 2**16
 
 
@@ -74,6 +77,7 @@ def solve(
     energy: Energy,
     solver: Solver | None = None,
     *,
+    init: ArrayLike | None = None,
     key: Array | None = None,
     progress: Progress | None = None,
     mesh: Mesh | None = None,
@@ -83,6 +87,7 @@ def solve(
     Args:
         energy: An `MRF` or a `BlackBox`.
         solver: By default, the best one for this kind of energy.
+        init: Labels to start from. The result is never worse.
         key: Required by a stochastic solver that you name. If `solve` chooses, it uses `jax.random.key(0)`.
         progress: Called a few times a second with the steps done, `max_steps` and the best energy.
         mesh: Devices to share the work. `CrossEntropy` splits its samples, and the others the grid's first axis.
@@ -106,19 +111,26 @@ def solve(
     if solver is not None or isinstance(energy, BlackBox):
         size, mask = math.prod(energy.shape), getattr(energy, "mask", None)
         num_sites = np.count_nonzero(mask) if mask is not None and is_concrete(mask) and mesh is None else size
-        (solver or best_solver(Scope.ANY, energy.num_labels)).announce(int(num_sites), size)
+        (solver or CrossEntropy()).announce(int(num_sites), size)
+
+    if init is not None:
+        init = checked_labels(init, energy.shape, energy.num_labels, getattr(energy, "mask", None))
 
     mesh = devices.in_a_row(mesh)
     if mesh is not None and isinstance(energy, MRF) and (solver is None or solver.splits_grid):
         energy = jax.tree.map(functools.partial(_handed_out, mesh=mesh, shape=energy.shape), energy)
 
-    # One program is quickest, but deaf to Ctrl-C, which the long runs of the sampling solvers must hear.
-    samples = solver.stochastic if solver is not None else isinstance(energy, BlackBox)
-    pauses = progress is not None or (samples and mesh is None and is_concrete((energy, solver, key)))
-    run = functools.partial(_run, progress=progress) if pauses else _run_compiled
-    if not pauses and mesh is None and not is_concrete((energy, solver, key)) and _fills_the_cache(energy):
-        run = _run_in_turn
-    solution, violations = run(energy, solver, key, mesh)
+    if is_concrete((energy, solver, init, key)):
+        # One program is quickest. On a CPU it hears Ctrl-C at checkpoints, and an accelerator has to pause for that.
+        pauses = progress is not None or (mesh is None and jax.default_backend() != "cpu")
+        run = functools.partial(_run, progress=progress) if pauses else _run_compiled
+        with host.interruptible() if mesh is None else contextlib.nullcontext():
+            solution, violations = jax.block_until_ready(run(energy, solver, init, key, mesh))
+    elif progress is not None:
+        solution, violations = _run(energy, solver, init, key, mesh, progress)
+    else:
+        run = _run_in_turn if mesh is None and _fills_the_cache(energy) else _run_compiled
+        solution, violations = run(energy, solver, init, key, mesh)
     raise_if_any(violations)
     return solution
 
@@ -136,11 +148,16 @@ def _handed_out(array: Array, mesh: Mesh, shape: Shape) -> Array:
 
 
 def _run(
-    energy: Energy, solver: Solver | None, key: Array | None, mesh: Mesh | None, progress: Progress | None = None
+    energy: Energy,
+    solver: Solver | None,
+    init: Array | None,
+    key: Array | None,
+    mesh: Mesh | None,
+    progress: Progress | None = None,
 ) -> tuple[Solution, dict[str, Array]]:
-    setting, iterate = _start(energy, solver, key, mesh)
+    setting, iterate = _start(energy, solver, init, key, mesh)
     iterate = loop.run(functools.partial(_advance, setting), iterate, setting.solver.max_steps, progress)
-    return _finish(setting, iterate), setting.violations
+    return _finish(setting, iterate)
 
 
 _run_compiled = jax.jit(_run, static_argnames="mesh")
@@ -148,25 +165,32 @@ _run_in_turn = jax.jit(sequential_vmap(_run_compiled))
 
 
 @functools.partial(jax.jit, static_argnames="mesh")
-def _start(energy: Energy, solver: Solver | None, key: Array | None, mesh: Mesh | None) -> tuple[_Setting, Iterate]:
+def _start(
+    energy: Energy, solver: Solver | None, init: Array | None, key: Array | None, mesh: Mesh | None
+) -> tuple[_Setting, Iterate]:
     problem: FactorGraph | Opaque
     if isinstance(energy, MRF):
         problem, constant = energy.graph(mesh if solver is None or solver.splits_grid else None)
         problem = dataclasses.replace(problem, mesh=mesh)
-        scope = Scope.PAIRWISE if all(isinstance(f, Edges) for f in problem.factors) else Scope.LOCAL
         violations = invalid_values(problem, constant)
     else:
-        problem, constant, scope, violations = Opaque(energy, mesh), jnp.float32(0), Scope.ANY, {}
-    solver = best_solver(scope, problem.num_labels) if solver is None else solver
-    require_scope(solver, scope)
+        problem, constant, violations = Opaque(energy, mesh), jnp.float32(0), {}
+    solver = best_solver(problem) if solver is None else solver
+    require_able(solver, problem)
     violations |= solver.violations(problem)
-    invalid = functools.reduce(jnp.logical_or, violations.values(), jnp.bool_(False))
 
     first_key, key = jax.random.split(jax.random.key(0) if key is None else key)
+    labels, least = jnp.zeros(problem.shape, label_dtype(problem.num_labels)), jnp.float32(jnp.inf)
+    if init is not None:
+        init = jnp.where(problem.inside, init, 0)
+        violations["init holds a label outside 0..K-1"] = jnp.any((init < 0) | (init >= problem.num_labels))
+        labels = init.astype(labels.dtype)
+        least = problem(labels)
+    invalid = functools.reduce(jnp.logical_or, violations.values(), jnp.isnan(least))
     search = _Search(
-        state=solver.init(problem, first_key),
-        labels=jnp.zeros(problem.shape, label_dtype(problem.num_labels)),
-        energy=jnp.where(invalid, jnp.nan, jnp.inf).astype(jnp.float32),
+        state=solver.init(problem, first_key) if init is None else solver.init_from(problem, first_key, labels),
+        labels=labels,
+        energy=least,
         history=jnp.full(solver.max_steps, jnp.nan, jnp.float32),
     )
     first = Iterate.first(search, jnp.where(invalid, Status.INVALID, Status.RUNNING))
@@ -184,22 +208,28 @@ def _advance(setting: _Setting, iterate: Iterate, until: Array) -> Iterate:
             energy=jnp.where(better, outcome.energy, search.energy),
             history=search.history.at[index].set(outcome.energy if outcome.level is None else outcome.level),
         )
-        return search, search.energy + setting.constant, loop.converged_if(outcome.converged)
+        status = jnp.where(jnp.isnan(outcome.energy), Status.INVALID, loop.converged_if(outcome.converged))
+        return search, search.energy + setting.constant, status
 
     return loop.advance(step, iterate, until, setting.solver.max_steps)
 
 
 @jax.jit
-def _finish(setting: _Setting, iterate: Iterate) -> Solution:
-    search = iterate.state
-    probabilities, lower_bound = setting.solver.findings(setting.problem, search.state)
-    return Solution(
+def _finish(setting: _Setting, iterate: Iterate) -> tuple[Solution, dict[str, Array]]:
+    problem, search = setting.problem, iterate.state
+    invalid = iterate.status == Status.INVALID
+    if scope_of(problem) > Scope.PAIRWISE:
+        # A sampler takes NaN for infinity, so it may have met nothing else.
+        invalid |= (search.energy == jnp.inf) & jnp.isnan(problem(search.labels))
+    explained = functools.reduce(jnp.logical_or, setting.violations.values(), jnp.bool_(False))
+    probabilities, lower_bound = setting.solver.findings(problem, search.state)
+    solution = Solution(
         labels=search.labels.astype(jnp.int32),
-        energy=search.energy + setting.constant,
-        # A tight bound can exceed the energy by rounding.
-        lower_bound=jnp.minimum(lower_bound, search.energy) + setting.constant,
-        status=iterate.status,
+        energy=jnp.where(invalid, jnp.nan, search.energy + setting.constant),
+        lower_bound=setting.constant + lower_bound,
+        status=jnp.where(invalid, jnp.int32(Status.INVALID), iterate.status),
         num_steps=iterate.num_steps,
         history=search.history + setting.constant,
         probabilities=None if probabilities is None else jnp.moveaxis(probabilities, 0, -1),
     )
+    return solution, setting.violations | {"the energy is NaN for some labelling": invalid & ~explained}

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.core import devices, grid, xla
+from mrfjax.core import devices, grid, host, xla
 from mrfjax.core.settings import require_count, require_range
 from mrfjax.core.xla import unfused
 from mrfjax.energies.graph import FactorGraph
@@ -140,7 +140,7 @@ class Population(NamedTuple):
         chunk = len(self.chunk_indices)
 
         def add_chunk(number: Array, energies: Array) -> Array:
-            indices = number * chunk + self.chunk_indices
+            indices = host.checkpoint(number) * chunk + self.chunk_indices
             found = problem.energies(self.draw(indices))
             found = jnp.where((indices < size) & ~jnp.isnan(found), found, jnp.inf)
             return lax.dynamic_update_slice(energies, found, (number * chunk,))
@@ -153,7 +153,7 @@ class Population(NamedTuple):
         chunk = len(self.chunk_indices)
 
         def add_chunk(number: Array, counts: Array) -> Array:
-            places = number * chunk + self.chunk_indices
+            places = host.checkpoint(number) * chunk + self.chunk_indices
             samples = grid.box(self.draw(order[places]), [0] * len(problem.shape), problem.shape)
             counted = (places < size).astype(jnp.float32)
 

@@ -79,13 +79,16 @@ class TiledCrossEntropy(Solver):
     def init(self, graph: FactorGraph, key: Array) -> State:
         return State(graph.favourites(), jnp.full(self.patience, jnp.inf, jnp.float32))
 
+    def init_from(self, graph: FactorGraph, key: Array, labels: Labels) -> State:
+        return self.init(graph, key)._replace(labels=labels)
+
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
         keys = jax.random.split(key, 1 + self.rounds)
         trial = restart(graph, state.labels, keys[0], index)
         trial, _ = lax.scan(lambda labels, key: (self.round(graph, labels, key), None), trial, keys[1:])
         labels = crossover(graph, state.labels, trial)
         energy = graph(labels)
-        converged = state.energies[0] - energy <= self.tolerance * jnp.abs(energy)
+        converged = state.energies[0] - energy <= self.tolerance * graph.scale(graph.bounded_costs(labels))
         return Step(State(labels, jnp.append(state.energies[1:], energy)), labels, energy, converged)
 
     def round(self, graph: FactorGraph, labels: Labels, key: Array) -> Labels:

@@ -18,8 +18,8 @@ from mrfjax.core import grid
 from mrfjax.core.grid import Shape
 from mrfjax.core.hashing import mix
 from mrfjax.core.xla import unfused
-from mrfjax.energies.conditional import FORBIDDEN
-from mrfjax.energies.graph import Factor, FactorGraph
+from mrfjax.energies.graph import FORBIDDEN, Factor, FactorGraph
+from mrfjax.energies.incidence import Shifts
 from mrfjax.energies.labelwise import total
 
 
@@ -59,7 +59,9 @@ class Tiling(NamedTuple):
         """The priors' terms that can hold a tile's sites, on a grid with one more axis, for the tiles."""
         starts = grid.box(sites, [0] * len(self.shape), self.period)
         return tuple(
-            dataclasses.replace(f, sites=tuple((*site, 0) for site in f.sites), weight=read(f.weight, starts))
+            dataclasses.replace(
+                f, incidence=Shifts(tuple((*site, 0) for site in f.sites)), weight=read(f.weight, starts)
+            )
             for f in graph.factors
         )
 

@@ -1,7 +1,4 @@
-"""The minimum cut of a grid, by push-relabel (Goldberg and Tarjan, 1988) at all sites at once.
-
-Arrays are flat, and a `step` is the distance between an edge's ends in them.
-"""
+"""The minimum cut by push-relabel (Goldberg and Tarjan, 1988), at all sites at once, for accelerators and meshes."""
 
 import functools
 from typing import NamedTuple
@@ -11,97 +8,93 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax.core.grid import shift
 from mrfjax.core.xla import any_in_batch, fold, unfused
+from mrfjax.energies.incidence import Incidence
 from mrfjax.energies.labelwise import lesser
 
-Values = Float[Array, " sites"]
-Heights = Int[Array, " sites"]
+Heights = Int[Array, "*grid"]
 
 _CUT_OFF = np.int32(2**30)
-_FIRST_PULSES = 10
+# Most cuts need few pulses, however deep the search goes. Flow that must travel far gets ever more in each phase.
+_FIRST_PULSES, _GROWTH = 10, 4
+# Levels of the search between tests for its end, each of which waits for the host on an accelerator.
+_LEVELS = 4
 
 
 class Network(NamedTuple):
-    """Residual capacities. Both of an edge's are stored at its first site."""
+    """Residual capacities, with an entry for each set of edges."""
 
-    excess: Values
+    ends: tuple[Incidence, ...]
+    excess: Float[Array, "*grid"]
     """What the source can still send to each site or, if negative, what the site can send to the sink."""
-    forward: tuple[Values, ...]
-    backward: tuple[Values, ...]
+    forward: tuple[Float[Array, "*edges"], ...]
+    """From each edge's first site to its second."""
+    backward: tuple[Float[Array, "*edges"], ...]
 
 
-def sink_side(network: Network, steps: tuple[int, ...]) -> Bool[Array, " sites"]:
+class _Phase(NamedTuple):
+    network: Network
+    heights: Heights
+    pulses: Int[Array, ""]
+    unfinished: Bool[Array, ""]
+
+
+def sink_side(network: Network) -> Bool[Array, "*grid"]:
     """The smallest sink side of a minimum cut."""
 
     def pulse(_: Array, carry: tuple[Network, Heights]) -> tuple[Network, Heights]:
-        network = _push(*carry, steps)
-        ways = unfused(lambda: _ways_out(network, steps))
-        return network, unfused(lambda: _relabel(ways, carry[1], steps))
+        network = _push(*carry)
+        return network, unfused(_relabel, network, carry[1])
 
-    def phase(carry: tuple[Network, Heights, Array, Array]) -> tuple[Network, Heights, Array, Array]:
-        network, _ = lax.fori_loop(jnp.int32(0), carry[2], pulse, carry[:2])
-        heights, depth = _distances(network, steps)
+    def phase(last: _Phase) -> _Phase:
+        network, _ = lax.fori_loop(jnp.int32(0), last.pulses, pulse, last[:2])
+        heights, depth = _distances(network)
         unfinished = any_in_batch(jnp.any((network.excess > 0) & (heights < _CUT_OFF)))
-        # Most cuts need few pulses, however deep the search goes. Flow that must travel far gets ever more.
-        return network, heights, jnp.minimum(4 * carry[2], 4 + 2 * depth), unfinished
+        return _Phase(network, heights, jnp.minimum(_GROWTH * last.pulses, _LEVELS + 2 * depth), unfinished)
 
-    start = network, jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(_FIRST_PULSES), jnp.bool_(True)
-    return lax.while_loop(lambda carry: carry[3], phase, start)[1] < _CUT_OFF
-
-
-def _push(network: Network, heights: Heights, steps: tuple[int, ...]) -> Network:
-    """Let each site's excess run downhill, along one offset after another."""
-    excess, forward, backward = network.excess, list(network.forward), list(network.backward)
-    for index, step in enumerate(steps):
-        flow = unfused(functools.partial(_flow, step), excess, heights, forward[index], backward[index])
-        excess = unfused(functools.partial(_moved, step), excess, flow)
-        forward[index], backward[index] = forward[index] - flow, backward[index] + flow
-    return Network(excess, tuple(forward), tuple(backward))
+    first = _Phase(network, jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(_FIRST_PULSES), jnp.bool_(True))
+    return lax.while_loop(lambda last: last.unfinished, phase, first).heights < _CUT_OFF
 
 
-def _flow(step: int, excess: Values, heights: Heights, forward: Values, backward: Values) -> Values:
-    """The flow along each edge of one offset. A site sends forwards, and then backwards what is left."""
-
-    def sent(at: int) -> Values:
-        spare, downhill = shift(excess, (at,)), shift(heights, (at,)) > shift(heights, (at + step,))
-        return jnp.where(downhill & (spare > 0), lesser(spare, shift(forward, (at,))), 0)
-
-    left = shift(excess, (step,)) - sent(step)
-    return sent(0) - jnp.where((shift(heights, (step,)) > heights) & (left > 0), lesser(left, backward), 0)
-
-
-def _moved(step: int, excess: Values, flow: Values) -> Values:
-    return excess - flow + shift(flow, (-step,))
+def _push(network: Network, heights: Heights) -> Network:
+    """Let each site's excess run downhill, along one set of arcs after another."""
+    excess, capacities = network.excess, [list(network.forward), list(network.backward)]
+    for index, ends in enumerate(network.ends):
+        for tail, (along, against) in enumerate((capacities, capacities[::-1])):
+            flow, left = unfused(functools.partial(_send, tail), ends, excess, heights, along[index])
+            excess = left + ends.to_site(flow, 1 - tail)
+            along[index], against[index] = along[index] - flow, against[index] + flow
+    return Network(network.ends, excess, *map(tuple, capacities))
 
 
-def _ways_out(network: Network, steps: tuple[int, ...]) -> list[Bool[Array, " sites"]]:
-    """Whether each site can still send to the sink, and then along each step and against each."""
-    backward = [shift(capacity, (-step,)) > 0 for step, capacity in zip(steps, network.backward, strict=True)]
-    return [network.excess < 0, *(capacity > 0 for capacity in network.forward), *backward]
+def _send(tail: int, ends: Incidence, excess: Array, heights: Heights, capacity: Array) -> tuple[Array, Array]:
+    """The flow along each arc, and the excess that stays behind. A site's arcs share what it has."""
+    spare, downhill = ends.at_site(excess, tail), ends.at_site(heights, tail) > ends.at_site(heights, 1 - tail)
+    flow = jnp.where(downhill & (spare > 0), lesser(spare, capacity), 0)
+    wanted = ends.to_site(flow, tail)
+    if ends.shared_sites:
+        flow *= ends.at_site(jnp.where(wanted > jnp.abs(excess), excess / wanted, 1), tail)
+    return flow, excess - lesser(wanted, jnp.abs(excess))
 
 
-def _relabel(ways: list[Array], heights: Heights, steps: tuple[int, ...]) -> Heights:
+def _relabel(network: Network, heights: Heights) -> Heights:
     """One more than the lowest neighbour that each site can send to, or zero if it can send to the sink."""
 
-    def consider(lowest: Heights, arc: tuple[int, Array]) -> Heights:
-        return jnp.minimum(lowest, jnp.where(arc[1], shift(heights, (arc[0],)), _CUT_OFF))
+    def consider(lowest: Heights, arcs: tuple[Incidence, int, Array]) -> Heights:
+        ends, tail, capacity = arcs
+        theirs = jnp.where(capacity > 0, ends.at_site(heights, 1 - tail), _CUT_OFF)
+        return jnp.minimum(lowest, ends.least_to_site(theirs, tail, _CUT_OFF))
 
-    arcs = list(zip([*steps, *(-step for step in steps)], ways[1:], strict=True))
-    return jnp.where(ways[0], 0, fold(consider, arcs, jnp.full_like(heights, _CUT_OFF - 1)) + 1)
+    arcs = [(ends, *arc) for ends, *pair in zip(network.ends, *network[2:], strict=True) for arc in enumerate(pair)]
+    return jnp.where(network.excess < 0, 0, fold(consider, arcs, jnp.full_like(heights, _CUT_OFF - 1)) + 1)
 
 
-def _distances(network: Network, steps: tuple[int, ...]) -> tuple[Heights, Array]:
+def _distances(network: Network) -> tuple[Heights, Array]:
     """Each site's true distance to the sink, and how deep the search went."""
 
-    ways = unfused(lambda: _ways_out(network, steps))
-
-    def relabel(heights: Heights) -> Heights:
-        return _relabel(ways, heights, steps)
-
     def deepen(carry: tuple[Heights, Array]) -> tuple[Heights, Array]:
-        heights = lax.fori_loop(0, 4, lambda _, heights: unfused(relabel, heights), carry[0], unroll=2)
-        return heights, carry[1] + 4
+        heights = lax.fori_loop(0, _LEVELS, lambda _, heights: unfused(_relabel, network, heights), carry[0])
+        return heights, carry[1] + _LEVELS
 
     start = jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(0)
     return lax.while_loop(lambda carry: any_in_batch(jnp.any(carry[0] == carry[1])), deepen, start)

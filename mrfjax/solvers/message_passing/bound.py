@@ -14,7 +14,10 @@ from mrfjax.energies.graph import Edges, FactorGraph
 from mrfjax.solvers.message_passing.lattice import LEFT, RIGHT, Lattice, Messages
 from mrfjax.solvers.message_passing.messages import min_sum
 
+# Finite, even when a weight and a table entry of this size are multiplied.
 _HARD = 1e18
+# The bound gives up this share of each term, which is more than float32 loses in it and in an energy's sum.
+_ROUNDING = 2e-6
 
 
 def lower_bound(graph: FactorGraph, lattice: Lattice, to_left: Messages, to_right: Messages) -> Float[Array, ""]:
@@ -53,7 +56,7 @@ def _chain_minima(costs: Float[Array, "K *grid"], edges: Edges, mesh: Mesh | Non
         costs = slab[0] + message
         floor = costs.min(0, keepdims=True)
         sent = min_sum(lambda labels: costs[labels] - floor, slab[1][0], table)
-        return grid.shift(sent, back), floor.sum()
+        return grid.shift(sent, back), floor.sum() - _ROUNDING * jnp.abs(floor).sum()
 
     slabs = in_slabs(costs), in_slabs(weight[None])
     return lax.scan(advance, jnp.zeros_like(slabs[0][0]), slabs)[1].sum()

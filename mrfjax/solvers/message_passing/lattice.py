@@ -164,10 +164,10 @@ class Lattice(eqx.Module):
         links = []
         for edges in graph.edges:
             # Only the weights are stored narrow, so they take all of the scale.
-            scale = typical(edges.penalties(graph.num_labels))
-            scale = jnp.where(scale > 0, scale, unit / jnp.where(edges.typical_weight > 0, edges.typical_weight, 1))
+            scale = edges.typical_penalty(graph.num_labels)
+            scale = jnp.where(scale > 0, scale, unit / jnp.maximum(typical(edges.weight), 1e-30))
             for offset, weight, table in edges.ends():
-                values = jnp.minimum((table.values - table.values.min()) / scale, MAX_COST**3)
+                values = jnp.minimum(table.values / scale, MAX_COST**3)
                 weight = _narrow(layout, weight, scale / unit, dtype)
                 links.append(Link(layout.start(offset), weight, table.with_values(values)))
         unary = graph.unary[1:] - graph.unary[:1] if differences and graph.num_labels == 2 else graph.unary

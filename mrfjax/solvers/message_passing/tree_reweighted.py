@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from mrfjax.core import host
 from mrfjax.core.settings import require_range
 from mrfjax.core.xla import unfused
 from mrfjax.energies.graph import FactorGraph
@@ -17,11 +18,20 @@ from mrfjax.solvers.message_passing.bound import lower_bound
 from mrfjax.solvers.message_passing.lattice import LEFT, RIGHT, Lattice, Messages, Side, unsuited
 from mrfjax.solvers.message_passing.messages import min_sum
 
-_EARLY = 24
-# Merging two labellings takes about as long as this many sweeps of one label.
-_MERGE_COST = 32
+# A step adds a third to the sweeps so far, so that reading off labels, which costs about four sweeps, stays cheap.
+_GROWTH, _FEWEST_SWEEPS, _MOST_SWEEPS = 3, 4, 1000
+# Beliefs start this much nearer to BP's, which decide sooner, and lose half of that lean in this many sweeps.
+_LEAN, _LEAN_SWEEPS = 0.25, 16
 # Undamped beliefs ring, and labels then settle several times later.
 _DAMPING = 0.1
+# Labels are read from a mean over about this share of a step's sweeps, which is steadier than the last.
+_MEAN_SPAN = 1 / 3
+# Merging two labellings takes about as long as this many sweeps of one label.
+_MERGE_COST = 32
+# A gap within the tolerance is narrowed further while a step takes this share of the tolerance off it.
+_WORTHWHILE = 0.1
+# On fewer sites than this, it proves too little that no label has moved.
+_FEWEST_SITES = 32
 
 
 class State(NamedTuple):
@@ -31,9 +41,9 @@ class State(NamedTuple):
     shares: tuple[Side, Side]
     """The part of each side's beliefs that goes into a message."""
     labels: Int[Array, "*grid"]
+    energy: Float[Array, ""]
+    """The least so far."""
     bound: Float[Array, ""]
-    gaps: Float[Array, " steps"]
-    """The last steps' energies, less their bounds."""
 
 
 class TreeReweighted(Solver):
@@ -42,14 +52,14 @@ class TreeReweighted(Solver):
     A step adds a third to the sweeps made so far, and reads off a labelling.
 
     Args:
-        bound: Whether to compute `lower_bound` and go on until it settles too. Without it, the solver keeps
-            its messages in float16 and stops as soon as the labels settle.
-        tolerance: Stop when the energy seems to lie within this fraction of where it is heading.
-        patience: After this many sweeps the tolerance grows with their square, which ends a slow crawl.
+        bound: Whether to compute `lower_bound`, and converge only when that proves the energy to be within the
+            tolerance. Without it, the solver keeps its messages in float16, and stops when the labels settle.
+        tolerance: The gap to the bound, as a fraction of the energy above its terms' least costs.
+        patience: Labels have settled when a step moves fewer than `tolerance * (sweeps / patience)^2` of them.
     """
 
     bound: bool = static(True)
-    tolerance: ArrayLike = number(1e-4)
+    tolerance: ArrayLike = number(1e-3)
     patience: ArrayLike = number(500)
     max_steps: int = static(24)
 
@@ -63,70 +73,67 @@ class TreeReweighted(Solver):
     def violations(self, graph: FactorGraph) -> dict[str, Bool[Array, ""]]:
         return unsuited(graph)
 
-    def init(self, graph: FactorGraph, key: Array) -> State:
+    def init(self, graph: FactorGraph, key: Array | None) -> State:
         lattice = Lattice.of(graph, graph.unit, jnp.float32 if self.bound else jnp.float16, differences=not self.bound)
-        chains = max(len(graph.edges), 1)
-        unknown = jnp.float32(jnp.inf)
-        return State(
-            lattice,
-            lattice.zero_messages(),
-            (lattice.unary[LEFT] / chains, lattice.unary[RIGHT] / chains),
-            labels=jnp.zeros(graph.shape, label_dtype(graph.num_labels)),
-            bound=-unknown if self.bound else jnp.float32(0),
-            # With two labels a step is short, and a whole region can wait through several before it flips.
-            gaps=jnp.full(4 if graph.num_labels == 2 else 3, unknown),
-        )
+        chains, unknown = max(len(graph.edges), 1), jnp.float32(jnp.inf)
+        shares = lattice.unary[LEFT] / chains, lattice.unary[RIGHT] / chains
+        labels = jnp.zeros(graph.shape, label_dtype(graph.num_labels))
+        return State(lattice, lattice.zero_messages(), shares, labels, unknown, -unknown)
 
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
-        lattice = state.lattice
-        done, sweeps = (lax.fori_loop(jnp.int32(0), n, _lengthen, jnp.int32(0)) for n in (index, index + 1))
-        messages, shares, mean = _pass(lattice, state.messages, state.shares, _share(graph, sweeps), sweeps - done)
-        proposal = lattice.decode(graph, mean)
-        proposed = graph(proposal)
-
-        def merge() -> tuple[Array, Array]:
-            labels = crossover(graph, state.labels, proposal)
-            return labels, graph(labels)
-
+        new = self.propose(graph, state, index)
         # On a hard problem, whole regions swing between labels, and seldom are all right at once.
-        affordable = (sweeps - done) * len(mean) >= _MERGE_COST
-        labels, energy = lax.cond((sweeps > _EARLY) & affordable, merge, lambda: (proposal, proposed))
-        bound = state.bound
-        if self.bound:
-            replies = lattice.reply(shares[LEFT], messages, LEFT, min_sum)
-            bound = jnp.maximum(bound, lower_bound(graph, lattice, messages, replies))
+        affordable = (_sweeps(index + 1) - _sweeps(index)) * graph.num_labels >= _MERGE_COST
+        labels = lax.cond(
+            affordable & (index > 0), lambda: crossover(graph, state.labels, new.labels), lambda: new.labels
+        )
+        costs = graph.bounded_costs(labels)
+        energy = graph.total(costs)
+        new = new._replace(labels=labels, energy=jnp.minimum(state.energy, energy))
+        if not self.bound:
+            return Step(new, labels, energy, self.settled(graph, state.labels, labels, index))
 
-        gaps = jnp.append(state.gaps[1:], energy - bound)
-        slack = self.tolerance * jnp.abs(energy) * jnp.maximum(1, sweeps / self.patience) ** 2
-        stalled = (sweeps > _EARLY) & (jnp.ptp(gaps) <= slack) & (proposed - energy <= 3 * slack)
-        if self.bound:
-            finished = gaps[-1] <= slack / 10
-        else:
-            # Early on, what is left to gain is a small part of the last step's gain.
-            # The 3 keeps a small grid going, where it proves little that no label has moved.
-            moved = (jnp.count_nonzero(proposal != state.labels) + 3) * lattice.unit
-            finished = (sweeps / _EARLY) ** 2 * jnp.maximum(jnp.abs(gaps[-2] - gaps[-1]), moved / 10) <= slack
-        return Step(State(lattice, messages, shares, labels, bound, gaps), labels, energy, finished | stalled)
+        replies = new.lattice.reply(new.shares[LEFT], new.messages, LEFT, min_sum)
+        new = new._replace(bound=jnp.maximum(state.bound, lower_bound(graph, new.lattice, new.messages, replies)))
+        gap, slack = new.energy - new.bound, self.tolerance * graph.scale(costs)
+        narrowing = jnp.minimum(gap, state.energy - state.bound - gap) > _WORTHWHILE * slack
+        return Step(new, labels, energy, (energy - new.bound <= slack) & ~narrowing)
+
+    def propose(self, graph: FactorGraph, state: State, index: Array) -> State:
+        """One step's sweeps, and the labels that they lead to."""
+        sweeps = _sweeps(index + 1)
+        count = sweeps - _sweeps(index)
+        messages, shares, mean = _pass(state.lattice, state.messages, state.shares, _share(graph, sweeps), count)
+        return state._replace(messages=messages, shares=shares, labels=state.lattice.decode(graph, mean))
+
+    def settled(self, graph: FactorGraph, old: Array, new: Array, index: Array) -> Bool[Array, ""]:
+        moved = (jnp.count_nonzero(old != new) + 1) / jnp.maximum(graph.num_sites, _FEWEST_SITES)
+        return (index > 0) & (moved <= self.tolerance * (_sweeps(index + 1) / self.patience) ** 2)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:
-        return Findings(lower_bound=state.bound) if self.bound else Findings()
+        return Findings(lower_bound=state.bound)
 
 
-def _lengthen(_: Array, sweeps: Array) -> Array:
-    return sweeps + jnp.clip(sweeps // 3, 4, 1000)
+def _sweeps(steps: Array) -> Int[Array, ""]:
+    """How many sweeps the first steps make in all."""
+
+    def lengthen(_: Array, sweeps: Array) -> Array:
+        return sweeps + jnp.clip(sweeps // _GROWTH, _FEWEST_SWEEPS, _MOST_SWEEPS)
+
+    return lax.fori_loop(jnp.int32(0), steps, lengthen, jnp.int32(0))
 
 
 def _share(graph: FactorGraph, sweeps: Array) -> Array:
-    """One over the number of chains, leaning at first towards belief propagation's 1, which decides sooner."""
-    chains, lean = max(len(graph.edges), 1), 4 / (sweeps + 16)
+    """One over the number of chains, leaning at first towards belief propagation's 1."""
+    chains, lean = max(len(graph.edges), 1), _LEAN / (1 + sweeps / _LEAN_SWEEPS)
     return (1 + lean * min(chains - 1, 2)) / chains
 
 
 def _pass(
     lattice: Lattice, messages: Messages, shares: tuple[Side, Side], share: Array, count: Array
 ) -> tuple[Messages, tuple[Side, Side], Side]:
-    """`count` sweeps, and the right side's running mean belief, which is steadier than its last."""
-    rate = jnp.minimum(3 / count, 0.95)
+    """`count` sweeps, and the right side's running mean belief."""
+    rate = jnp.minimum(1 / (_MEAN_SPAN * count), 1)
 
     def damped(old: Side, messages: Messages, side: int) -> Side:
         new = (1 - _DAMPING) * share * lattice.belief(messages, side) + _DAMPING * old.astype(jnp.float32)
@@ -135,13 +142,13 @@ def _pass(
     def blend(mean: Side, new: Side) -> Side:
         return (1 - rate) * mean + rate * new.astype(jnp.float32)
 
-    def sweep(_: Array, carry: tuple) -> tuple:
-        messages, *shares, mean = carry
+    def sweep(carry: tuple) -> tuple:
+        done, messages, *shares, mean = carry
         for side in (LEFT, RIGHT):
             shares[side] = unfused(functools.partial(damped, side=side), shares[side], messages)
             messages = lattice.reply(shares[side], messages, side, min_sum)
-        return messages, *shares, unfused(blend, mean, shares[RIGHT])
+        return host.checkpoint(done, mean.size) + 1, messages, *shares, unfused(blend, mean, shares[RIGHT])
 
-    start = (messages, *shares, shares[RIGHT].astype(jnp.float32))
-    messages, left, right, mean = lax.fori_loop(jnp.int32(0), count, sweep, start)
+    start = (jnp.int32(0), messages, *shares, shares[RIGHT].astype(jnp.float32))
+    _, messages, left, right, mean = lax.while_loop(lambda carry: carry[0] < count, sweep, start)
     return messages, (left, right), mean

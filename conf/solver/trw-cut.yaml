@@ -1,0 +1,2 @@
+defaults:
+  - /typed/trw-cut@_here_
