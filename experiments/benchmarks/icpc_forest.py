@@ -21,26 +21,31 @@ from .measure import in_fresh_process, print_table, timed
 Predictor = Callable[[np.ndarray], Any]
 Trainer = Callable[[np.ndarray, np.ndarray], Predictor]
 
-_UNLABELLED = 255
+UNLABELLED = 255
 _SLICES = (30, 60, 90, 120, 150)
 _ROWS_APART = 8
 
 
 def train_icpc(images: np.ndarray, labels: np.ndarray) -> Predictor:
-    model = icpc.fit(images, labels, key=jax.random.key(0), unlabelled=_UNLABELLED)
+    model = icpc.fit(images, labels, key=jax.random.key(0), unlabelled=UNLABELLED)
     return lambda image: icpc.predict(model, image).labels
 
 
-def train_forest(images: np.ndarray, labels: np.ndarray, sigmas: tuple[float, float], **settings: Any) -> Predictor:
+def train_forest(
+    images: np.ndarray, labels: np.ndarray, sigmas: tuple[float, float], position: bool = True, **settings: Any
+) -> Predictor:
     """Intensity, edges and texture at several scales, and position, on all cores."""
     from skimage import feature, future
     from sklearn.ensemble import RandomForestClassifier
 
     def features(image: np.ndarray) -> np.ndarray:
-        filtered = feature.multiscale_basic_features(image, sigma_min=sigmas[0], sigma_max=sigmas[1])
-        return np.concatenate([filtered, np.moveaxis(np.indices(image.shape, np.float32), 0, -1)], axis=-1)
+        axis = -1 if image.ndim == labels.ndim else None
+        filtered = feature.multiscale_basic_features(image, sigma_min=sigmas[0], sigma_max=sigmas[1], channel_axis=axis)
+        return np.concatenate(
+            [filtered, *np.indices(labels.shape[1:], np.float32)[: position * image.ndim, ..., None]], axis=-1
+        )
 
-    known = labels != _UNLABELLED
+    known = labels != UNLABELLED
     vectors = np.concatenate([features(image)[rows] for image, rows in zip(images, known, strict=True)])
     forest = RandomForestClassifier(50, n_jobs=-1, random_state=0, **settings).fit(vectors, labels[known])
     return lambda image: future.predict_segmenter(features(image), forest)
@@ -84,7 +89,7 @@ def radiographs(data: Path) -> None:
 def brain(data: Path) -> None:
     """Scribbles are every eighth row of five axial slices. Errors count inside the brain, in the other slices."""
     image, truth = io.read_image(data / "t1_noisy_brain.nii.gz").values, io.read_labels(data / "labels4.nii.gz").values
-    scribbles, tested = np.full_like(truth, _UNLABELLED), truth > 0
+    scribbles, tested = np.full_like(truth, UNLABELLED), truth > 0
     scribbles[::_ROWS_APART, :, _SLICES], tested[..., _SLICES] = truth[::_ROWS_APART, :, _SLICES], False
     # With so few labels and such fine tissue, the forest does better with whole trees and smaller scales.
     forest = functools.partial(train_forest, sigmas=(0.5, 8))

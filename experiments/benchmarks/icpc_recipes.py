@@ -2,10 +2,11 @@
 
 python -m mrfjax.experiments.benchmarks.icpc_recipes STUDY DATA, with train/ and test/ in DATA. The studies:
 `choice` cross-validates the default recipe and its variants, and never opens test/; `sizes` trains it on 5, 10
-and all images; `classifiers` shows what each classifier gains from context.
+and all images; `classifiers` shows what each classifier gains from context; `effort` trades time for accuracy.
 """
 
 import argparse
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ import numpy as np
 
 from mrfjax import icpc
 
-from .icpc_data import error_percent, mean_jaccard, read_split, scores
-from .measure import print_table
+from .icpc_data import error_percent, mean_jaccard, overlaps, read_pairs, read_split, scores
+from .measure import print_table, timed
 
 _FOLDS = 3
 
@@ -59,6 +60,17 @@ def sizes(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
         yield {"training images": count} | scores(run(icpc.default(), images[chosen], labels[chosen], tests)[1], truth)
 
 
+def effort(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
+    """The images may differ in size."""
+    training, (tests, truth) = read_pairs(data / "train"), read_pairs(data / "test")
+    canvas = np.max([image.shape for image in tests], axis=0)
+    for factor in map(float, only or (1, 4)):
+        fit = functools.partial(icpc.fit, *training, icpc.default(effort=factor), key=jax.random.key(0))
+        trained = timed(fit, repeats=0)
+        found = [icpc.predict(trained.result, image, canvas=canvas).labels for image in tests]
+        yield {"effort": factor, "training, s": trained.best} | overlaps(found, truth)
+
+
 def classifiers(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
     """The same few features and samples for each, all at full resolution, so that only context differs."""
     from sklearn.ensemble import RandomForestClassifier
@@ -85,7 +97,7 @@ def classifiers(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
 
 
 def main() -> None:
-    studies = {"choice": choice, "sizes": sizes, "classifiers": classifiers}
+    studies = {"choice": choice, "sizes": sizes, "classifiers": classifiers, "effort": effort}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("data", type=Path)

@@ -30,13 +30,16 @@ class Choices:
     reduction: ReductionName | None
     components: int | None
     max_samples: int | None
+    effort: float | None
 
     def build(self) -> "Recipe":
         from mrfjax import icpc
 
         for_labels = _given(radius=self.context_radius, order=self.order and self.order.value)
         name = self.recipe or ("paper" if for_labels or self.radius is not None else "default")
-        recipe = (icpc.paper if name == "paper" else icpc.default)(position=self.position)
+        if name == "paper" and self.effort is not None:
+            raise ValueError("--effort belongs to the default recipe, not to the paper's")
+        recipe = (icpc.paper if name == "paper" else icpc.default)(position=self.position, **_given(effort=self.effort))
 
         context = recipe.context
         if self.context == "wide" and for_labels:

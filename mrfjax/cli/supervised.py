@@ -44,6 +44,9 @@ def train(
     recipe: Annotated[
         RecipeName | None, typer.Option(help="The most accurate recipe, or the paper's. The options below change it.")
     ] = None,
+    effort: Annotated[
+        float | None, typer.Option(help="Train this many times as long, for more accuracy.  [default: 1]")
+    ] = None,
     features: Annotated[
         str | None, typer.Option(metavar="NAME", help="Such as rings, neighbourhood or derivatives.")
     ] = None,
@@ -97,6 +100,7 @@ def train(
         reduction=reduction,
         components=components,
         max_samples=max_samples,
+        effort=effort,
     ).build()
     files = training_files.TrainingFiles(further)
     if not for_each(pairs, files.add):

@@ -6,7 +6,7 @@ from typing import Any
 
 import equinox as eqx
 
-from mrfjax.core.settings import require_count
+from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.classifiers.base import Classifier
 from mrfjax.icpc.classifiers.knn import NearestNeighbours
 from mrfjax.icpc.classifiers.mlp import MLP
@@ -19,6 +19,11 @@ from mrfjax.icpc.features.position import Position
 from mrfjax.icpc.features.rings import Rings
 from mrfjax.icpc.parts import Part
 from mrfjax.icpc.training.augmentation import Augmentation
+
+# Of the default recipe:
+_SAMPLES = 400_000  # About a thousand from each copy. More copies help where more samples of each do not.
+_MIN_DOUBT = 0.005  # Nine pixels in ten of a radiograph are then settled before the finest grid.
+_MAX_MAPS = 4  # With 15 classes, that halves the vectors, at no loss of accuracy.
 
 
 def _features(features: Any) -> tuple[Feature, ...]:
@@ -91,19 +96,21 @@ def paper(
     )
 
 
-def default(position: bool = True, *, classifier: Classifier | None = None) -> Recipe:
+def default(position: bool = True, *, classifier: Classifier | None = None, effort: float = 1.0) -> Recipe:
     """The most accurate recipe: networks that refine each other's probabilities, from coarse to fine.
 
     Args:
         position: whether a pixel's place in the image is a feature.
         classifier: replaces the network.
+        effort: multiplies the copies, the samples and the networks' steps, and with them the time of training.
     """
+    require_range("effort", effort, "[0.01, 100]")
     return Recipe(
         features=(Position(relative=True), Rings()) if position else (Rings(),),
-        context=WideContext(min_doubt=0.005, prune=True),
-        classifier=MLP() if classifier is None else classifier,
+        context=WideContext(min_doubt=_MIN_DOUBT, prune=True, max_maps=_MAX_MAPS),
+        classifier=MLP(max_steps=round(effort * MLP.max_steps)) if classifier is None else classifier,
         reduction=None,
-        augmentation=Augmentation(),
+        augmentation=Augmentation(copies=round(effort * Augmentation.copies)),
         normalise=None,
-        max_samples=400_000,
+        max_samples=round(effort * _SAMPLES),
     )

@@ -35,7 +35,7 @@ KINDS: dict[type, str] = {
     derivatives.GaussianDerivatives: "GaussianDerivatives scales order",
     rings.Rings: "Rings scales diagonals",
     context.LabelContext: "LabelContext radius order",
-    context.WideContext: "WideContext scales strides min_doubt prune",
+    context.WideContext: "WideContext scales strides min_doubt prune max_maps",
     reductions.Whitening: "Whitening",
     reductions.PCA: "PCA components",
     reductions.LDA: "LDA components",

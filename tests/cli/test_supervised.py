@@ -65,6 +65,12 @@ def test_scribbled_scans_train_in_millimetres_and_give_probabilities(mrfjax, mon
     ("options", "recipe"),
     [
         ("", icpc.default()),
+        (
+            "--effort 2.5",
+            icpc.default(classifier=icpc.MLP(max_steps=10_000)).replace(
+                augmentation=icpc.Augmentation(1000), max_samples=10**6
+            ),
+        ),
         ("--no-position --classifier svm", icpc.default(position=False, classifier=icpc.SVM())),
         ("--radius 2 --order raster", icpc.paper(2, order="raster")),
         ("--context-radius 1.5 --neighbours 3", icpc.paper(1, 1.5, classifier=icpc.NearestNeighbours(3))),
@@ -89,6 +95,8 @@ def test_options_make_the_recipe(options, recipe, training_set, mrfjax, monkeypa
         ("--classifier tree", "expected one of fisher, knn, mlp, quadratic, svm"),
         ("--classifier mlp --neighbours 3", "--neighbours belongs to"),
         ("--context wide --order raster", "belong to --context labels"),
+        ("--radius 2 --effort 2", "--effort belongs to"),
+        ("--effort 0", "effort must lie"),
         ("--components 2", "needs --reduction"),
         ("--recipe paper --scales 1,2", "needs --features"),
         ("--features rings --radius 2", "--radius belongs to"),

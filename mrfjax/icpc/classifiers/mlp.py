@@ -51,7 +51,7 @@ class MLP(Classifier):
 
     hidden: Sequence[int] = eqx.field(static=True, converter=tuple, default=(128, 64))
     epochs: float = eqx.field(static=True, converter=float, default=10.0)
-    max_steps: int = eqx.field(static=True, default=3000)
+    max_steps: int = eqx.field(static=True, default=4000)
     batch_size: int = eqx.field(static=True, default=512)
     learning_rate: float = eqx.field(static=True, converter=float, default=4e-3)
     sparsity: float = eqx.field(static=True, converter=float, default=30.0)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from mrfjax.core.grid import Offset, ball
 from mrfjax.core.settings import require_count, require_range
 from mrfjax.icpc.features.base import MAX_RADIUS, View
-from mrfjax.icpc.features.filters import Maps, Reader, taps
+from mrfjax.icpc.features.filters import Maps, Reader, joined, taps
 from mrfjax.icpc.features.rings import Rings
 from mrfjax.icpc.parts import Part, floats
 
@@ -75,16 +75,21 @@ class WideContext(Part):
             Training lowers it to a quarter of the rarest class's share, if that is less.
         prune: after each coarse stage, drop the stray regions of a class that is one region in every training
             image. It takes five fully labelled images to show that, and the commonest class is never pruned.
+        max_maps: with more classes than this and one, the rings see that many mixtures of the probabilities, and
+            only the nearest neighbours are seen class by class. So many classes cost little more than a few.
     """
 
     scales: Sequence[float] = eqx.field(static=True, converter=floats, default=(0.0, 1.0, 2.0, 4.0))
     strides: Sequence[int] | None = eqx.field(static=True, converter=_optional_tuple, default=None)
     min_doubt: float = eqx.field(static=True, converter=float, default=0.0)
     prune: bool = eqx.field(static=True, converter=bool, default=False)
+    max_maps: int | None = eqx.field(static=True, default=None)
 
     def __check_init__(self) -> None:
         Rings(self.scales)
         require_range("min_doubt", self.min_doubt, "[0, 0.5]")
+        if self.max_maps is not None:
+            require_count("max_maps", self.max_maps)
         if self.strides is not None:
             require_count("the number of strides", len(self.strides), 2, _MAX_STAGES)
             for stride in self.strides:
@@ -100,13 +105,24 @@ class WideContext(Part):
     def __call__(self, view: View, probabilities: Maps) -> Reader:
         # The first class has what the others leave.
         others = probabilities[1:] if len(probabilities) > 1 else probabilities
-        return Rings(self.scales, diagonals=others.ndim <= 3)(view._replace(image=others))
+        rings = Rings(self.scales, diagonals=others.ndim <= 3)
+        if self.max_maps is None or len(others) <= self.max_maps:
+            return rings(view._replace(image=others))
+        mixtures = jnp.tensordot(_harmonics(self.max_maps, len(probabilities)), probabilities, 1, precision="highest")
+        return joined([Rings([0], diagonals=False)(view._replace(image=others)), rings(view._replace(image=mixtures))])
 
     def reach(self, spacing: float) -> float:
         return Rings(self.scales).reach(spacing)
 
 
 Context = LabelContext | WideContext
+
+
+def _harmonics(count: int, num_classes: int) -> Float[np.ndarray, "count classes"]:
+    """A code for each class: sines and cosines of its number, at frequencies that keep all the codes far apart."""
+    row, label = np.ogrid[:count, :num_classes]
+    frequency = np.rint(num_classes ** (row // 2 / math.ceil(count / 2)))
+    return np.cos(2 * np.pi * (frequency * label / num_classes - row % 2 / 4)).astype(np.float32)
 
 
 def simplex(num_classes: int) -> Float[np.ndarray, "classes classes-1"]:

@@ -12,7 +12,7 @@ from mrfjax.icpc.features.context import OUTSIDE
 from mrfjax.icpc.parts import Part
 
 _MAX_COPIES_OF_ONE = 48  # Further copies of one image teach little that is new.
-_MAX_PIXELS = 1 << 25  # In a stage's copies. Every earlier stage has to classify them all.
+_PIXELS_PER_COPY = 84_000  # Larger images get fewer copies, since every earlier stage has to classify them all.
 _WAVES = 3  # The harmonics in a deformation or a shading: few, so that it is smooth.
 _BLOTS = 4  # In each copy. With these widths, as shares of the image, they cover about a tenth of a picture.
 _BLOT_WIDTHS = (0.04, 0.16)
@@ -20,6 +20,8 @@ _BLOT_WIDTHS = (0.04, 0.16)
 
 class Augmentation(Part):
     """Random changes of shape and grey value. Each stage learns from new copies, which no earlier one has seen.
+
+    The spreads are those of a picture. A volume has more axes to add up, and gets two thirds of them.
 
     Attributes:
         copies: the copies for each stage, in all. There are fewer of very large or very few images.
@@ -48,7 +50,8 @@ class Augmentation(Part):
 
     def copies_of_each(self, num_images: int, num_pixels: int) -> int:
         """How many copies to make of each of some images with `num_pixels` in all."""
-        return max(1, min(self.copies // num_images, _MAX_PIXELS // num_pixels, _MAX_COPIES_OF_ONE))
+        affordable = max(self.copies, Augmentation.copies) * _PIXELS_PER_COPY // num_pixels
+        return max(1, min(self.copies // num_images, affordable, _MAX_COPIES_OF_ONE))
 
     def __call__(
         self,
@@ -61,7 +64,6 @@ class Augmentation(Part):
     ) -> tuple[np.ndarray, np.ndarray]:
         """One copy. Pixels are moved whole, since interpolation would hide noise that new images will have."""
         shape, ndim = classes.shape, classes.ndim
-        # The more axes, the more terms add up to a pixel's displacement.
         rotation, zoom, shift, warp = (
             one * min(1, 2 / ndim) for one in (self.rotation, self.zoom, self.shift, self.warp)
         )

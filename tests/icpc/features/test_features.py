@@ -3,6 +3,7 @@ import jax
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial import distance
 
 from mrfjax import icpc
 from mrfjax.conf import schema
@@ -76,6 +77,14 @@ def test_a_function_gives_one_map_or_several_and_no_other_shape():
 def test_the_vertices_of_the_simplex_are_equally_far_apart(count):
     vertices = simplex(count)
     np.testing.assert_allclose(((vertices[:, None] - vertices) ** 2).sum(axis=2), 2 - 2 * np.eye(count), atol=1e-12)
+
+
+@pytest.mark.parametrize("count", [6, 15, 40])
+def test_many_classes_are_seen_through_a_few_mixtures_that_tell_them_apart(count):
+    view = View(np.zeros((1, 1, count), np.float32), *np.ones((3, 2), np.float32))
+    read = jax.jit(lambda maps: icpc.WideContext([0], max_maps=4)(view, maps)(jax.numpy.arange(count)))
+    values = np.asarray(read(np.eye(count, dtype=np.float32)[:, None]))
+    assert len(values) == 5 * (count - 1) + 9 * 4 and distance.pdist(values[-36:][4::9].T).min() > 0.7
 
 
 def test_augmentation_moves_labels_with_their_pixels():

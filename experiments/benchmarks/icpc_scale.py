@@ -1,0 +1,66 @@
+"""The default ICPC recipe on many classes, and on very large images.
+
+python -m mrfjax.experiments.benchmarks.icpc_scale classes|picture|volume
+"""
+
+import argparse
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import spatial
+
+from mrfjax import icpc
+
+from .icpc_data import error_percent
+from .measure import in_fresh_process, print_table, timed
+
+_NOISE = 12
+_CONTRAST = 30
+_JITTER = 0.03  # How far the regions move from one image to the next, as a share of its size.
+
+
+def regions(seed: int, shape: tuple[int, ...], num_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """An 8-bit image of Voronoi cells, of which every fifth has the same grey value, and its labels."""
+    random = np.random.default_rng(seed)
+    centres = np.random.default_rng(0).random((num_classes, len(shape)))
+    places = np.moveaxis(np.indices(shape), 0, -1) / shape
+    _, labels = spatial.KDTree(random.normal(centres, _JITTER)).query(places)
+    return np.uint8(np.clip(random.normal(_CONTRAST * (2 + labels % 5), _NOISE), 0, 255)), labels
+
+
+def many_classes() -> dict[str, Any]:
+    images, labels = zip(*(regions(seed, (512, 512), 15) for seed in range(1, 5)), strict=True)
+    fit = timed(functools.partial(icpc.fit, images[:3], labels[:3], key=jax.random.key(0)), repeats=0)
+    run = timed(lambda: icpc.predict(fit.result, images[3]).labels, repeats=0)
+    return {"training, s": fit.best, "prediction, s": run.best, "error, %": error_percent(run.result, labels[3])}
+
+
+def predict_tiled(model: icpc.Model, tile: np.ndarray, side: int) -> dict[str, Any]:
+    image = np.tile(tile, (side // len(tile),) * tile.ndim)
+    run = timed(lambda: icpc.predict(model, image), repeats=0)
+    held = sum(part.nbytes for part in (image, *jax.tree.leaves(run.result)))
+    return {"side": side, "prediction, s": run.best, "input and output, GB": held / 1e9}
+
+
+def large(shape: tuple[int, ...], sides: tuple[int, ...]) -> list[dict[str, Any]]:
+    images, labels = zip(*(regions(seed, shape, 3) for seed in range(1, 3)), strict=True)
+    model = jax.device_get(icpc.fit(images, labels, icpc.default(False, effort=0.1), key=jax.random.key(0)))
+    runs = (in_fresh_process(predict_tiled, model, images[0], side) for side in sides)
+    return [row | {"peak, GB": peak / 1e9} for row, peak in runs]
+
+
+def main() -> None:
+    cases = {
+        "classes": lambda: [many_classes()],
+        "picture": lambda: large((128, 128), (4096, 8192)),
+        "volume": lambda: large((64, 64, 64), (512,)),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=cases)
+    print_table(cases[parser.parse_args().case]())
+
+
+if __name__ == "__main__":
+    main()
