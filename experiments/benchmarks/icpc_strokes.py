@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from mrfjax import icpc
 
@@ -45,22 +45,33 @@ def train_icpc(images: list[np.ndarray], labels: np.ndarray) -> Predictor:
     return lambda image: icpc.predict(model, image).labels
 
 
+def train_on_normalised(train: Any, images: list[np.ndarray], labels: np.ndarray) -> Predictor:
+    predict = train([stats.zscore(image, axis=None) for image in images], labels)
+    return lambda image: predict(stats.zscore(image, axis=None))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    images, truth = ([one[:_SIDE, :_SIDE] for one in part] for part in read_pairs(parser.parse_args().data))
+    parser.add_argument("--only", metavar="METHOD", help="run only this method")
+    arguments = parser.parse_args()
+    images, truth = ([one[:_SIDE, :_SIDE] for one in part] for part in read_pairs(arguments.data))
     colour = [index for index, image in enumerate(images) if image.ndim > 2]
     dark = [index for index, image in enumerate(images) if np.median(image) < _DARK]
     pools = [[index for index in kind if index % 2 == 0] for kind in (dark, colour)]
     tests = [[index for index in kind if index % 2] for kind in (dark, colour)]
     forest = functools.partial(train_forest, sigmas=(1, 16), position=False, max_depth=10)
-    methods: dict[str, Any] = {"ICPC": train_icpc, "forest": forest}
+    methods: dict[str, Any] = {
+        "ICPC": train_icpc,
+        "forest": forest,
+        "normalised forest": functools.partial(train_on_normalised, forest),
+    }
 
     rows = []
     for counts in ((1, 0), (2, 0), (4, 0), (2, 1)):
         shown = [np.dstack([one] * 3) if counts[1] and one.ndim == 2 else one for one in images]
         row: dict[str, Any] = {"strokes on": "{} grey, {} colour".format(*counts)}
-        for name, train in methods.items():
+        for name, train in [(arguments.only, methods[arguments.only])] if arguments.only else methods.items():
             seconds, predictors = [], []
             for draw in range(_DRAWS):
                 orders = [np.random.default_rng(draw).permutation(pool) for pool in pools]
