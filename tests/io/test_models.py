@@ -60,6 +60,12 @@ def test_so_does_every_part_that_version_1_could_store_and_it_survives_being_sav
     assert eqx.tree_equal(load_model(tmp_path / "model"), model)
 
 
+def test_a_model_of_version_1_takes_16_bits_too():
+    with np.load(KEPT / "version-1.npz") as kept:
+        result = icpc.predict(load_model(KEPT / "version-1-mlp.model"), kept["mlp image"] * np.uint16(257))
+        np.testing.assert_array_equal(result.labels, kept["mlp labels"])
+
+
 def test_the_file_does_not_depend_on_the_names_of_classes_or_fields(monkeypatch):
     class Renamed(Part):
         count: int

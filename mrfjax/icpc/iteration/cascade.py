@@ -33,7 +33,8 @@ def iterate(stages: Stages, max_steps: int, progress: Progress | None) -> Iterat
     def steps() -> Iterator[tuple]:
         posterior = initial = None
         for index in range(count):
-            for posterior in stages.in_steps(index, posterior):  # noqa: B020
+            blocks = stages.in_steps(index, posterior)
+            for posterior in blocks:
                 if posterior is not None and index == 0:
                     initial = stages.decide(posterior, final=False)
                 if posterior is not None and index == count - 1:

@@ -63,7 +63,7 @@ class Stages:
         return self.pruned(index, self.apply(index, self.inputs(index, posterior)))
 
     def in_steps(self, index: int, posterior: Level | None) -> Iterator[Level | None]:
-        """`classify`, in `num_steps(index)` steps. The last gives the result."""
+        """`classify`, in `num_steps(index)` steps. The last gives the result, and the others None."""
         yield self.classify(index, posterior)
 
     def num_steps(self, index: int) -> int:

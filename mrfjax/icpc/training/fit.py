@@ -53,7 +53,8 @@ def fit(
         channel_axis: the axis of each image that holds its channels, if there is one.
         colour: whether three channels are red, green and blue, so that the model takes grey pictures too. That
             goes without saying if some training pictures are grey.
-        unlabelled: the value that stands for no label, as between scribbles.
+        unlabelled: the value that stands for no label, as between strokes. With wide context, strokes that
+            keep clear of the borders are first propagated to them.
         progress: called with the steps done, their number, and the stage, from 1. A step is drawing from one
             image, or training one classifier.
     """
@@ -69,7 +70,8 @@ def fit(
     spacings = dataset.spacings(spacing, len(next(iter(summaries.values())).shape))
     model = _untrained(recipe, dataset, summaries, spacings, calibrated=spacing is not None)
     least_variation = 0.0
-    if isinstance(recipe.context, WideContext) and strokes.avoid_borders(listed := list(summaries.values())):
+    listed = list(summaries.values())
+    if isinstance(recipe.context, WideContext) and unlabelled is not None and strokes.worth_propagating(listed):
         dataset = _with_strokes_propagated(model, dataset, summaries, spacings, jax.random.fold_in(key, 1))
         model = dataclasses.replace(model, recipe=strokes.recipe_for(model.recipe, listed))
         least_variation, summaries = strokes.least_variation(listed), dataset.survey()
@@ -98,6 +100,7 @@ def _with_next_stage(model: Model, copies: Copies, key: PRNGKeyArray, report: Ca
 def _with_strokes_propagated(
     model: Model, dataset: Dataset, summaries: dict[int, Summary], spacings: list[Spacing], key: PRNGKeyArray
 ) -> Dataset:
+    """A label for every pixel of each image that has strokes, from a classifier without context."""
     first = dataclasses.replace(model, recipe=model.recipe.replace(augmentation=None), strides=(1, 1))
     first = _with_next_stage(first, Copies(first, dataset, summaries, spacings), key, lambda: None)
     values, labels = np.asarray(model.label_values), []

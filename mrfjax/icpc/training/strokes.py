@@ -1,7 +1,7 @@
 """Self-training from strokes, which keep clear of borders, so that a classifier trained on them alone never sees one.
 
 A first classifier labels the rest of each image. Its borders are then moved to where the grey value is halfway
-between those of the classes nearby, as in the local binary fitting of Li and others (2008).
+between the local means of the classes on either side.
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ from mrfjax.icpc.training.dataset import Summary
 
 _MOST_LABELLED = 0.25  # Of the pixels. With more, there is little to gain from guessing the rest.
 _MOST_CONTACTS = 0.005  # For each labelled pixel. Strokes that meet more often than by a slip do show the borders.
+_LEAST_GAP = 0.5  # Classes with closer means differ in texture or place, and fitting grey values would fit noise.
 
 # Guessed labels tell no more than the strokes behind them, so training on them is brief.
 _SAMPLES_PER_LABEL = 64
@@ -33,11 +34,12 @@ _WINDOW = 4.0  # The Gaussian in which a class's mean is taken.
 _DENOISING = 1.0  # The Gaussian that smooths the image first.
 
 
-def avoid_borders(summaries: Sequence[Summary]) -> bool:
-    """Whether the labels are sparse, and different ones hardly ever touch."""
+def worth_propagating(summaries: Sequence[Summary]) -> bool:
+    """Whether the labels are sparse, hardly ever touch, and part classes whose borders show in the grey values."""
     labelled = sum(summary.num_labelled for summary in summaries)
     sparse = labelled < _MOST_LABELLED * sum(np.prod(summary.shape) for summary in summaries)
-    return bool(sparse and sum(summary.num_contacts for summary in summaries) < _MOST_CONTACTS * labelled)
+    apart = sum(summary.num_contacts for summary in summaries) < _MOST_CONTACTS * labelled
+    return bool(sparse and apart and np.median(_gaps(summaries)) > _LEAST_GAP)
 
 
 def recipe_for(recipe: Recipe, summaries: Sequence[Summary]) -> Recipe:
@@ -52,12 +54,16 @@ def recipe_for(recipe: Recipe, summaries: Sequence[Summary]) -> Recipe:
 
 def least_variation(summaries: Sequence[Summary]) -> float:
     """How much to vary grey values anyway: a few images do not show how much the next one will differ."""
-    gaps = [
+    return min(_MOST_VARIATION, min(_gaps(summaries)) / _GAPS_PER_VARIATION)
+
+
+def _gaps(summaries: Sequence[Summary]) -> list[float]:
+    """The distances between the means of an image's classes, in units of its spread."""
+    return [
         np.sqrt(np.mean(((first - second) / np.where(summary.spread > 0, summary.spread, np.inf)) ** 2))
         for summary in summaries
         for first, second in itertools.combinations(summary.class_means.values(), 2)
-    ]
-    return min(_MOST_VARIATION, min(gaps, default=0) / _GAPS_PER_VARIATION)
+    ] or [0]
 
 
 def propagated(

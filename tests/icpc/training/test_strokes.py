@@ -11,12 +11,13 @@ DISC = (RADIUS < 10).astype(int)
 STROKES = np.select([(Y == 20) & (RADIUS < 4), (Y % 36 == 2) & (abs(X - 22) < 9)], [1, 0], -1)
 
 
-def test_only_sparse_labels_that_never_meet_are_propagated():
-    def avoid(labels):
-        return strokes.avoid_borders(list(Dataset.of([DISC], [labels], None, -1).survey().values()))
+def test_only_sparse_labels_that_never_meet_and_differ_in_grey_are_propagated():
+    def worth(labels, image=DISC):
+        return strokes.worth_propagating(list(Dataset.of([image], [labels], None, -1).survey().values()))
 
-    assert avoid(STROKES) and not avoid(DISC) and not avoid(np.where(Y == 20, DISC, -1))
-    assert not avoid(np.where(abs(RADIUS - 10) < 2, -1, DISC))
+    assert worth(STROKES) and not worth(DISC) and not worth(np.where(Y == 20, DISC, -1))
+    assert not worth(np.where(abs(RADIUS - 10) < 2, -1, DISC))
+    assert not worth(STROKES, (-1) ** X * (1 + DISC))
 
 
 def test_a_border_moves_to_the_edge_and_strokes_stay():
