@@ -27,7 +27,7 @@ def regions(seed: int, shape: tuple[int, ...], num_classes: int) -> tuple[np.nda
     centres = np.random.default_rng(0).random((num_classes, len(shape)))
     places = np.moveaxis(np.indices(shape), 0, -1) / shape
     _, labels = spatial.KDTree(random.normal(centres, _JITTER)).query(places)
-    return np.uint8(np.clip(random.normal(_CONTRAST * (2 + labels % 5), _NOISE), 0, 255)), labels
+    return random.normal(_CONTRAST * (2 + labels % 5), _NOISE).clip(0, 255).astype(np.uint8), labels
 
 
 def many_classes() -> dict[str, Any]:
