@@ -11,8 +11,8 @@ from jaxtyping import PRNGKeyArray
 from mrfjax import io
 from mrfjax.cli import batch
 from mrfjax.core.settings import require_count
+from mrfjax.experiments.data.mixture import fit_mixture
 from mrfjax.io.folders import expand, list_images, match
-from mrfjax.segmentation.em.mixture import fit_mixture
 
 from .cases import Case, DataSet
 from .files import missing, read_grey, read_pair

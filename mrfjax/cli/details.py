@@ -16,7 +16,7 @@ from mrfjax.io.tables import write_text
 if TYPE_CHECKING:
     from mrfjax.segmentation.result import Segmentation
 
-KINDS = ("probabilities", "corrected", "parameters", "overlay")
+KINDS = ("probabilities", "fractions", "outliers", "corrected", "parameters", "overlay")
 
 
 def parse(text: str | None) -> Collection[str]:
@@ -27,11 +27,13 @@ def parse(text: str | None) -> Collection[str]:
 
 
 def _paths(target: Path, num_classes: int, num_channels: int) -> dict[str, list[Path]]:
-    stem, suffix = split_name(target)
-    suffix = suffix if "float32" in output_format(target).dtypes else ".tif"
+    stem, own_suffix = split_name(target)
+    suffix = own_suffix if "float32" in output_format(target).dtypes else ".tif"
     channels = [""] + [f"_{number}" for number in range(2, num_channels + 1)]
     endings = {
         "probabilities": [f"probability_{label}{suffix}" for label in range(1, num_classes + 1)],
+        "fractions": [f"fraction_{label}{suffix}" for label in range(1, num_classes + 1)],
+        "outliers": [f"outliers{own_suffix}"],
         "corrected": [f"corrected{channel}{suffix}" for channel in channels],
         "parameters": ["parameters.json"],
         "overlay": ["overlay.png"],
@@ -54,9 +56,10 @@ def write(target: Path, kinds: Collection[str], result: "Segmentation", standard
         return
     paths = _paths(target, *result.means.shape)
     make_folder(target.parent)
-    for kind in ("probabilities", "corrected"):
+    for kind in ("probabilities", "fractions", "outliers", "corrected"):
         if kind in kinds:
-            for path, values in zip(paths[kind], np.moveaxis(getattr(result, kind), -1, 0), strict=True):
+            maps = [result.outliers.view(np.uint8)] if kind == "outliers" else np.moveaxis(getattr(result, kind), -1, 0)
+            for path, values in zip(paths[kind], maps, strict=True):
                 batch.write_image(path, io.align(standard.with_values(values), image), image)
     if "parameters" in kinds:
         (path,) = paths["parameters"]

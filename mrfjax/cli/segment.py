@@ -1,6 +1,7 @@
 """`mrfjax segment`."""
 
 import functools
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,14 +27,14 @@ def segment(
     classes: Annotated[int | None, _option("K", "Classes inside the mask.", "3", "--classes", "-k")] = None,
     mask: Annotated[
         str | None,
-        _option("FILE|none", "Classify where this is not 0, or everywhere.", "leave out a constant surround"),
+        _option("FILE|none", "Classify where this is not 0, or everywhere.", "leave out a surround"),
     ] = None,
     channel: Annotated[list[Path] | None, _option("FILE", "A further channel, such as a T2. Repeatable.")] = None,
     atlas: Annotated[list[Path] | None, _option("FILE", "A prior probability map. Give one for each class.")] = None,
     seeds: Annotated[Path | None, _option("FILE", "Labels that voxels must take, and 0 elsewhere.")] = None,
     save: Annotated[
         str | None,
-        _option("WHAT,...", "Also write probabilities, corrected, parameters, overlay, or all, beside the labels."),
+        _option("WHAT,...", "Also write probabilities, fractions, outliers, corrected, parameters, overlay, or all."),
     ] = None,
     means: Annotated[str | None, _option("A,B,...", "The class means; A1:A2 for two channels.", "estimated")] = None,
     sigma: Annotated[str | None, _option("S[,...]", "The standard deviation, or one per class.", "estimated")] = None,
@@ -136,14 +137,20 @@ def _summary(result: "Segmentation", image: "Image", solver: str | None) -> str:
     def channels(numbers: "np.ndarray") -> str:
         return ":".join(f"{number:.5g}" for number in numbers)
 
+    def size(index: int) -> str:
+        volume = result.fraction_volumes[index]
+        return f"{volume:,.7g} mm³" if image.has_volume else f"{volume / math.prod(image.spacing):,.1f} voxels"
+
     lines = [
         f"label {index + 1}: mean {channels(result.means[index])}, sigma {channels(result.sigma[index])}, "
-        f"{count:,} voxels" + f", {result.volumes[index]:,.7g} mm³" * image.has_volume
+        f"{count:,} voxels" + f", {result.volumes[index]:,.7g} mm³" * image.has_volume + f"; by fractions {size(index)}"
         for index, count in enumerate(result.counts)
     ]
+    if count := result.num_outliers:
+        lines.append(f"{count:,} voxels are outliers, and have the nearest class; --save outliers shows them")
     if result.surround is not None:
         surround = channels(result.surround)
-        lines.append(f"the constant surround ({surround}) is outside, as label 0; --mask none classifies it")
+        lines.append(f"the surround ({surround}) is outside, as label 0; --mask none classifies it")
     if result.num_not_finite:
         lines.append(f"{result.num_not_finite:,} NaN or infinite voxels are outside, as label 0")
     method = "EM" if solver is None else f"energy {result.energy:,.1f}; {solver}"

@@ -1,17 +1,17 @@
 """Which sites are classified, and the window around them in which the work is done."""
 
 import dataclasses
-import itertools
 import math
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfjax.core.values import as_mask
 from mrfjax.segmentation.checks import count_distinct, on_grid
+from mrfjax.segmentation.surround import fill_holes, find_surround
 
-# The share of the image's edges that a surround must hold. Noise clipped at zero reaches about a half.
-_SURROUND_SHARE = 0.75
+# A picture is padded to a square of at least this side, if that adds no more than these sites.
 _LEAST_SIDE, _MOST_PADDING = 64, 1 << 18
 # An axis this short limits the degree of the bias field, so it is not padded.
 _FEW = 4
@@ -50,7 +50,11 @@ class Window:
         side = max(_LEAST_SIDE, 1 << (max(self.tight) - 1).bit_length())
         # A picture takes seconds to compile, and far less to segment.
         picture = len(self.tight) == 2 and min(self.tight) > _FEW and side**2 - math.prod(self.tight) <= _MOST_PADDING
-        return (side, side) if picture else tuple(map(_round_up, self.tight))
+        if picture:
+            return side, side
+        sizes = tuple(map(_round_up, self.tight))
+        # Brains at 1 mm are 115 to 155 voxels wide and high, so a step at 128 would part every cohort.
+        return tuple(160 if size == 128 and max(sizes) > 128 else size for size in sizes)
 
     @property
     def core(self) -> tuple[slice, ...]:
@@ -98,11 +102,11 @@ class Foreground:
         if not inside.any():
             raise ValueError("the image has no finite values" if num_not_finite else "the mask is empty")
 
-        if mask is None and (surround := _edge_value(image)) is not None:
-            other = inside & (image != surround).any(-1)
+        if mask is None and (found := find_surround(image)) is not None:
+            surround, other = found[0], inside & ~found[1]
             if count_distinct(image, other, num_classes) >= num_classes:
                 window = Window.around(other)
-                filled = window.crop(inside) & _fill_holes(window.crop(other))
+                filled = window.crop(inside) & fill_holes(window.crop(other))
                 return Foreground(window, filled, surround, num_not_finite)
         window = Window.around(inside)
         return Foreground(window, window.crop(inside), None, num_not_finite)
@@ -113,35 +117,4 @@ def _given_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
         return np.ones(shape, bool)
     if isinstance(mask, str):
         raise ValueError(f"the mask must be an array, None or 'none', not {mask!r}")
-    return np.nan_to_num(on_grid("the mask", mask, shape)) != 0
-
-
-def _edge_value(image: np.ndarray) -> np.ndarray | None:
-    """The value that fills most of the image's edges.
-
-    The edges of a volume are its twelve lines, not its faces, which in a thin slab cut through the object.
-    """
-    grid = image.squeeze(tuple(axis for axis, size in enumerate(image.shape[:-1]) if size == 1))
-    ndim = grid.ndim - 1
-    if ndim < 2:
-        return None
-    ends = itertools.product((0, -1), repeat=ndim - 1)
-    edges = np.concatenate([np.moveaxis(grid, axis, -2)[end] for end in ends for axis in range(ndim)])
-    values, counts = np.unique(edges[np.isfinite(edges).all(-1)], return_counts=True, axis=0)
-    return values[counts.argmax()] if counts.size and counts.max() >= _SURROUND_SHARE * len(edges) else None
-
-
-def _fill_holes(mask: np.ndarray) -> np.ndarray:
-    """The mask with every false region that is cut off from the border made true."""
-    # A flood from a layer around the mask, which a second layer keeps inside the array.
-    dry = np.ascontiguousarray(np.pad(~mask, 2))
-    front = np.flatnonzero(np.pad(np.pad(np.zeros(mask.shape, bool), 1, constant_values=True), 1))
-    flat = dry.reshape(-1)
-    while front.size:
-        reached = []
-        for step in (sign * stride for stride in dry.strides for sign in (1, -1)):
-            neighbours = front + step
-            reached.append(neighbours[flat[neighbours]])
-            flat[reached[-1]] = False
-        front = np.concatenate(reached)
-    return mask | dry[(slice(2, -2),) * mask.ndim]
+    return as_mask(on_grid("the mask", mask, shape))

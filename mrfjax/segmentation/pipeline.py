@@ -50,7 +50,7 @@ def segment(
     Args:
         image: Real values on a grid of any number of axes.
         num_classes: K, the number of classes inside the mask.
-        mask: Non-zero where sites are to be classified. With None, a constant surround is left outside,
+        mask: Non-zero where sites are to be classified. With None, padding around the object is left outside,
             provided that K other values remain. With "none", every site is classified. NaN and infinite
             sites are always outside.
         spacing: The distance between neighbours along each axis. Distant neighbours are coupled less.

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import Any
 
+import jax
 import numpy as np
 
 from mrfjax.core.loop import Status
@@ -34,16 +35,29 @@ class Segmentation:
     @functools.cached_property
     def probabilities(self) -> np.ndarray:
         """`(*grid, K)`: the mean-field posterior, whichever solver made the labels; 0 outside the mask."""
-        window = self._foreground.window
-        return window.uncrop(np.asarray(self._fit.probabilities.block_until_ready())[window.core])
+        return self._foreground.window.uncrop(self._in_box(self._fit.probabilities))
+
+    @functools.cached_property
+    def fractions(self) -> np.ndarray:
+        """`(*grid, K)`: how much of each site each class fills; 0 outside the mask."""
+        return self._foreground.window.uncrop(self._unmixed[0])
+
+    @functools.cached_property
+    def outliers(self) -> np.ndarray:
+        """Where no class explains the image. Such sites have the nearest class, but moved none of the model."""
+        return self._foreground.window.uncrop(self._unmixed[1])
+
+    @functools.cached_property
+    def _unmixed(self) -> list[np.ndarray]:
+        return [self._in_box(array) for array in self._fit.unmixed()]
+
+    def _in_box(self, array: jax.Array) -> np.ndarray:
+        return np.asarray(array.block_until_ready())[self._foreground.window.core]
 
     @functools.cached_property
     def corrected(self) -> np.ndarray:
         """The image without its bias field, and as it was outside the mask."""
-        window = self._foreground.window
-        values = self._units.original(
-            np.asarray(self._fit.corrected.block_until_ready())[window.core][self._foreground.mask]
-        )
+        values = self._units.original(self._in_box(self._fit.corrected)[self._foreground.mask])
         image = self._image.astype(np.result_type(self._image.dtype, np.float32))
         image[self.labels > 0] = values
         return image[..., 0] if self._channel_axis is None else np.moveaxis(image, -1, self._channel_axis)
@@ -57,6 +71,16 @@ class Segmentation:
     def volumes(self) -> np.ndarray:
         """Each class's sites times their size: mm³ for a volume whose spacing is in millimetres."""
         return self.counts * self._spacing.prod()
+
+    @functools.cached_property
+    def fraction_volumes(self) -> np.ndarray:
+        """Each class's volume from its fractions, in the units of `volumes`. It is the better estimate."""
+        fractions = np.moveaxis(self._unmixed[0], -1, 0)
+        return np.array([each.sum(dtype=np.float64) for each in fractions]) * self._spacing.prod()
+
+    @property
+    def num_outliers(self) -> int:
+        return int(np.count_nonzero(self._unmixed[1]))
 
     @property
     def means(self) -> np.ndarray:
@@ -90,7 +114,7 @@ class Segmentation:
 
     @property
     def surround(self) -> np.ndarray | None:
-        """The constant value that was left outside, if one was found."""
+        """The value of the padding that was left outside, if one was found."""
         found = self._foreground.surround
         return None if found is None else self._per_channel(found.astype(np.float64))
 
@@ -116,7 +140,7 @@ class Segmentation:
     def parameters(self) -> dict[str, Any]:
         """The fitted model and the class sizes, ready for `json.dump`."""
         names = ["means", "sigma", "covariances", "weight", "noise", "partial_volume", "counts", "volumes"]
-        names += ["surround", "num_not_finite", "num_steps"]
+        names += ["fraction_volumes", "num_outliers", "surround", "num_not_finite", "num_steps"]
         found = {name: np.asarray(getattr(self, name)).tolist() for name in names}
         return found | {"class_costs": self._fit.class_costs.tolist(), "status": self.status.name.lower()}
 

@@ -26,7 +26,7 @@ def test_a_picture_is_segmented_and_summarised(options, mrfjax, save):
     save("scan [1] é.png", IMAGE)
     result = mrfjax(f"segment 'scan [1] é.png' -o out.png {options}")
     assert (picture("out.png") != TRUTH).mean() < 0.01
-    assert "scan [1] é.png -> out.png" in result.stdout and "constant surround (0)" in result.stdout
+    assert "scan [1] é.png -> out.png" in result.stdout and "the surround (0)" in result.stdout
     assert f"{(picture('out.png') == 2).sum()} voxels" in result.stdout
 
 
@@ -34,6 +34,14 @@ def test_mask_none_classifies_the_surround(mrfjax, save):
     save("a.png", IMAGE * (TRUTH < 3))
     assert "surround" not in mrfjax("segment a.png --mask none -o out.png").stdout
     assert (picture("out.png") != TRUTH % 3 + 1).mean() < 0.01
+
+
+def test_outliers_are_counted_and_saved(mrfjax, save):
+    odd = np.zeros_like(TRUTH)
+    odd[5:8, 5:8] = 1
+    np.save("a.npy", IMAGE + 500 * odd)
+    assert "9 voxels are outliers" in mrfjax("segment a.npy --save outliers -o out.png").stdout
+    np.testing.assert_array_equal(picture("out_outliers.png"), odd)
 
 
 def test_a_named_solver_makes_the_labels(mrfjax, save):
@@ -56,6 +64,8 @@ def test_everything_can_be_saved_in_the_images_space(mrfjax):
     assert corrected[labels == 3].std() < 0.6 * scan.values[labels == 3].std()
     volume = json.loads(Path("out/a_parameters.json").read_text())["volumes"][1]
     assert volume == pytest.approx((labels == 2).sum() * np.prod(scan.spacing)) and f"{volume:,.7g} mm³" in output
+    grey = io.read_image("out/a_fraction_2.nii").values.sum(dtype=float) * np.prod(scan.spacing)
+    assert float(re.findall(r"by fractions ([\d,.]+) mm³", output)[1].replace(",", "")) == pytest.approx(grey, rel=1e-5)
     assert io.read_image("out/a_overlay.png").has_channels
 
 

@@ -1,7 +1,7 @@
 """What holds for any image. The sizes vary within a few padded shapes, so that few programs compile."""
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import mrfjax as mj
@@ -11,7 +11,7 @@ SHAPES = st.one_of(
     st.tuples(st.tuples(st.integers(5, 8), st.integers(9, 16), st.just(3)), st.just(2)),
 )
 DTYPES = st.sampled_from(["u1", ">i2", "<u2", "i8", "f2", ">f4", "f8"])
-seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=40, deadline=None, phases=[Phase.generate], derandomize=True, database=None)
 
 
 @st.composite

@@ -130,7 +130,7 @@ def test_tiny_grids_and_extreme_class_counts(image, num_classes, expected):
 def test_three_slices_are_a_volume_and_spacing_uncouples_them():
     truth = np.asarray(phantoms.bars((8, 9, 3), 1))
     image = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
-    options = {"means": [0, 1], "sigma": 0.5, "weight": 3}
+    options = {"means": [0, 1], "sigma": 2, "weight": 3}
     np.testing.assert_array_equal(segment(image, 2, spacing=(1, 1, 20), **options).labels, truth + 1)
     assert len(np.unique(segment(image, 2, **options).labels)) == 1
 

@@ -1,9 +1,15 @@
-"""Small dense linear algebra."""
+"""Small dense linear algebra, without SciPy's LAPACK, which takes longer to load than all of EM's solves to run."""
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
+
+TINY = 1e-20
+"""Keeps a quotient of two empty sums finite."""
+
+# Beside the mean of a Gram matrix's diagonal: some tens of float32's rounding errors.
+_RIDGE = 1e-5
 
 
 def dot(first: ArrayLike, second: ArrayLike) -> Array:
@@ -11,20 +17,29 @@ def dot(first: ArrayLike, second: ArrayLike) -> Array:
     return jnp.matmul(first, second, precision="highest")
 
 
-@jax.jit
-def solve_normal(gram: Float[Array, "F F"], right: Float[Array, " F"]) -> Float[Array, " F"]:
-    """Solve normal equations, which may be singular, by Gauss-Jordan elimination with a slight ridge.
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Array:
+    """A quotient whose denominator is a sum of weights or squares, which may be empty."""
+    return jnp.divide(numerator, jnp.maximum(denominator, TINY))
 
-    `jnp.linalg.solve` would load SciPy's LAPACK, which takes longer than all of EM's solves together.
-    """
-    identity = jnp.eye(len(gram), dtype=gram.dtype)
-    ridge = 1e-5 * jnp.diagonal(gram).mean() + 1e-20
+
+@jax.jit
+def inverse_cholesky(gram: Float[Array, "F F"]) -> Float[Array, "F F"]:
+    """The lower triangular matrix that makes features of this Gram matrix orthonormal. That may be singular."""
+    identity, order = jnp.eye(len(gram), dtype=gram.dtype), jnp.arange(len(gram))
+    ridge = _RIDGE * jnp.diagonal(gram).mean() + TINY
 
     def eliminate(index: Array, rows: Array) -> Array:
-        pivot_row = rows[index] / jnp.maximum(rows[index, index], ridge)
-        return (rows - jnp.outer(rows[:, index], pivot_row)).at[index].set(pivot_row)
+        scale = lax.rsqrt(jnp.maximum(rows[index, index], ridge))
+        pivot_row = rows[index] * scale
+        reduced = rows - jnp.outer(jnp.where(order > index, rows[:, index] * scale, 0), pivot_row)
+        return jnp.where((order == index)[:, None], pivot_row[None], reduced)
 
-    return lax.fori_loop(0, len(gram), eliminate, jnp.column_stack([gram + ridge * identity, right]))[:, -1]
+    return lax.fori_loop(0, len(gram), eliminate, jnp.hstack([gram + ridge * identity, identity]))[:, len(gram) :]
+
+
+def solve_normal(gram: Float[Array, "F F"], right: Float[Array, " F"]) -> Float[Array, " F"]:
+    factor = inverse_cholesky(gram)
+    return dot(dot(factor, right), factor)
 
 
 def least_squares(features: Float[Array, "F N"], target: Float[Array, " N"], weights: Float[Array, " N"]) -> Array:

@@ -1,20 +1,31 @@
-"""Gaussian classes of one or several channels."""
+"""Gaussian classes of one or several channels, and the outliers that none of them explains."""
 
+import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.core.grid import trailing
-from mrfjax.segmentation.em.algebra import dot
+from mrfjax.energies.labelwise import least
+from mrfjax.segmentation.em.algebra import TINY, dot, ratio
 
-# In units of the image's own variance. It keeps a class of one value finite.
-_LEAST_VARIANCE = 1e-8
+LEAST_VARIANCE = 1e-8
+"""In standard units. It keeps a class of one value finite."""
+
 # Channels that repeat each other would make a covariance singular.
 _RIDGE = 1e-4
 # A class's own covariance starts as if from this many sites with the shared one.
 _PRIOR_SITES = 8.0
-_TINY = 1e-25
+# A class explains values up to this much beyond its typical Mahalanobis distance, which is the root of the number of
+# channels. One channel then reaches 4 sigma, and loses one site in 16,000 of Gaussian noise.
+_REACH = 3.0
+
+
+def outlier_distance(num_channels: int) -> float:
+    """The squared Mahalanobis distance past which a value is an outlier (Van Leemput et al., 2001)."""
+    return (math.sqrt(num_channels) + _REACH) ** 2
 
 
 class Gaussians(NamedTuple):
@@ -27,22 +38,34 @@ class Gaussians(NamedTuple):
             return self.covariances**-0.5
         return jnp.linalg.inv(jnp.linalg.cholesky(self.covariances))
 
-    def costs(self, values: Float[Array, "C ..."], whitening: Float[Array, "K C C"]) -> Float[Array, "K ..."]:
-        """The negative log density of each class, without the normaliser of the narrowest one."""
+    def pooled(self) -> "Gaussians":
+        """The same means, all with the mean covariance."""
+        return Gaussians(self.means, jnp.broadcast_to(self.covariances.mean(0), self.covariances.shape))
 
-        def per_class(numbers: Array) -> Array:
-            return trailing(numbers, values.ndim)
+    def distances(self, values: Float[Array, "C ..."]) -> Float[Array, "K ..."]:
+        """The squared Mahalanobis distance to each class."""
+        whitening, ndim = self.whitening(), values.ndim
+        residuals = [channel[None] - trailing(mean, ndim) for channel, mean in zip(values, self.means.T, strict=True)]
+        whitened = (
+            sum(trailing(whitening[:, row, column], ndim) * residuals[column] for column in range(row + 1))
+            for row in range(len(values))
+        )
+        return jnp.asarray(sum(channel**2 for channel in whitened))
 
-        costs = per_class(self.normalisers(whitening) - self.normalisers(whitening).min())
-        residuals = [channel[None] - per_class(mean) for channel, mean in zip(values, self.means.T, strict=True)]
-        for row in range(len(values)):
-            terms = [per_class(whitening[:, row, column]) * residuals[column] for column in range(row + 1)]
-            costs = costs + sum(terms[1:], terms[0]) ** 2 / 2
-        return costs
+    def costs(self, values: Float[Array, "C ..."], *, robust: ArrayLike) -> Float[Array, "K ..."]:
+        """The negative log density of each class, without the normaliser of the narrowest one.
 
-    @staticmethod
-    def normalisers(whitening: Float[Array, "K C C"]) -> Float[Array, " K"]:
-        return -jnp.log(jnp.diagonal(whitening, axis1=1, axis2=2)).sum(1)
+        If `robust`, an outlier leans to the nearest class, where the densities would give it to the widest.
+        """
+        distances = self.distances(values)
+        normalisers = -jnp.log(jnp.diagonal(self.whitening(), axis1=1, axis2=2)).sum(1)
+        costs = trailing(normalisers - normalisers.min(), values.ndim) + distances / 2
+        outliers = robust & (least(distances.__getitem__, len(distances)) > outlier_distance(len(values)))
+        return jnp.where(outliers[None], self.pooled().distances(values) / 2, costs)
+
+    def typicality(self, values: Float[Array, "C N"]) -> Float[Array, "K N"]:
+        """The chance that a site of each class has its value from that class, and is no outlier."""
+        return jax.nn.sigmoid((outlier_distance(len(values)) - self.distances(values)) / 2)
 
 
 def weighted_means(
@@ -50,7 +73,7 @@ def weighted_means(
 ) -> Float[Array, "K C"]:
     """Each class's mean. An empty class keeps its previous one."""
     mass = weights.sum(1, keepdims=True)
-    return jnp.where(mass > _TINY, dot(weights, values.T) / jnp.maximum(mass, _TINY), previous)
+    return jnp.where(mass > TINY, ratio(dot(weights, values.T), mass), previous)
 
 
 def weighted_covariances(
@@ -60,6 +83,6 @@ def weighted_covariances(
     residuals = values[None] - means[:, :, None]
     scatter = dot(residuals * weights[:, None], residuals.mT)
     mass = weights.sum(1)[:, None, None]
-    pooled = scatter.sum(0, keepdims=True) / jnp.maximum(mass.sum(), _TINY)
+    pooled = ratio(scatter.sum(0, keepdims=True), mass.sum())
     covariances = jnp.where(shared, pooled, (scatter + _PRIOR_SITES * pooled) / (mass + _PRIOR_SITES))
-    return covariances + jnp.eye(len(values))[None] * (_RIDGE * covariances + _LEAST_VARIANCE)
+    return covariances + jnp.eye(len(values))[None] * (_RIDGE * covariances + LEAST_VARIANCE)

@@ -3,21 +3,30 @@
 import functools
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.core import grid
 from mrfjax.core.grid import trailing
 from mrfjax.core.settings import shaped
 from mrfjax.core.values import as_float
 from mrfjax.core.xla import unfused
-from mrfjax.segmentation.em.bias import Basis
+from mrfjax.segmentation.em.algebra import ratio
 from mrfjax.segmentation.em.model import Given, Problem
-from mrfjax.segmentation.em.sites import Sites
+from mrfjax.segmentation.em.sites import Sites, quantiles
+
+MOST_OUTLIERS = 0.03
+"""More than this share of the sites would be a class. Without as many at either end, the values are the common ones."""
+FENCE = 4.0
+"""Until there is a model, a value this far out may be an outlier: beyond the common ones by half of their range."""
 
 # No atlas is registered well enough to forbid a class.
 _LEAST_PRIOR = 1e-4
+# Enough quantiles to show the gaps between classes.
+_STEPS_PER_CLASS = 8
+# In standard units. Squares stay finite, and float32 still tells which class is nearest.
+_FARTHEST = 1e5
 
 
 class Inputs(eqx.Module):
@@ -48,14 +57,15 @@ class Inputs(eqx.Module):
     def _atlas_probabilities(self) -> Float[Array, "K *grid"]:
         assert self.atlas is not None
         maps = jnp.maximum(jnp.nan_to_num(self.atlas), 0)
-        return maps / jnp.maximum(maps.sum(0, keepdims=True), 1e-30)
+        return ratio(maps, maps.sum(0, keepdims=True))
 
     def hints(self, mask: Bool[Array, "*grid"]) -> Float[Array, "K *grid"]:
         """Weights that pick out sites of each class."""
         hints = self._seeded() if self.atlas is None else self._atlas_probabilities() ** 2
         return jnp.where(mask[None], hints, 0).astype(jnp.float32)
 
-    def prior(self) -> Float[Array, "K *grid"] | None:
+    def atlas_costs(self) -> Float[Array, "K *grid"] | None:
+        """The costs from an atlas and from seeds."""
         costs = None if self.atlas is None else -jnp.log(self._atlas_probabilities() + _LEAST_PRIOR)
         if self.seeds is None:
             return costs
@@ -94,40 +104,30 @@ def given_parameters(
     )
 
 
+@jax.jit
 def pose(inputs: Inputs) -> tuple[Problem, Float[Array, "C *grid"]]:
-    """The problem, and the values with mean 0 and variance 1 in the mask, and 0 outside it."""
+    """The problem, and the values in standard units, which are 0 outside the mask."""
     mask = functools.reduce(jnp.logical_and, jnp.isfinite(inputs.image), inputs.mask)
-    values = unfused(_without_strays, inputs.image, mask)
-    count = jnp.maximum(mask.sum(), 1)
+    sites = Sites.draw(inputs.image, mask)
+    sample = jnp.where(sites.weight[None] > 0, sites.take(inputs.image), 0)
+    levels = np.linspace(MOST_OUTLIERS, 1 - MOST_OUTLIERS, _STEPS_PER_CLASS * (inputs.num_classes + 1))
+    ladder = jax.vmap(quantiles, (0, None, None))(sample, sites.weight, levels)
 
-    def mean(array: Array) -> Array:
-        return jnp.where(mask[None], array, 0).reshape(len(array), -1).sum(1) / count
-
-    centre = mean(values)
-    values = values - trailing(centre, values.ndim)
-    scale = jnp.sqrt(mean(values**2))
+    centre, scale = ladder[:, 0] / 2 + ladder[:, -1] / 2, ladder[:, -1] / 4 - ladder[:, 0] / 4
+    scale = jnp.where(scale > 0, scale, sites.mean(jnp.abs(sample - centre[:, None])))
     scale = jnp.where(scale > 0, scale, 1)
-    values = unfused(lambda: jnp.where(mask[None], values / trailing(scale, values.ndim), 0))
+
+    def standard(image: Array) -> Array:
+        values = (image - trailing(centre, image.ndim)) / trailing(scale, image.ndim)
+        return jnp.where(mask[None], jnp.clip(values, -_FARTHEST, _FARTHEST), 0)
+
+    # A fine pattern of exact values looks like noise, but noise would fill the gaps between the classes' values.
+    # The common values span over 3 sigma of it.
+    gaps = jnp.sort(jnp.diff(ladder)) / scale[:, None]
+    most_noise = (gaps[:, : len(levels) - inputs.num_classes].sum(1) / 3) ** 2
 
     given = inputs.given._replace(
         means=(inputs.given.means - centre[None]) / scale[None],
         covariances=inputs.given.covariances / jnp.outer(scale, scale)[None],
     )
-    sites = Sites.draw(values, mask)
-    steepest = 1 / jnp.maximum(-values.reshape(len(values), -1).min(1), 1)
-    basis = Basis.on(mask, sites, inputs.basis_degree).up_to(inputs.bias_degree)
-    return Problem(mask, sites, basis, inputs.prior(), given, centre, scale, sites.weight, steepest), values
-
-
-def _without_strays(image: Float[Array, "C *grid"], mask: Bool[Array, "*grid"]) -> Float[Array, "C *grid"]:
-    """Pull in lone values far beyond all others, such as hot pixels, which would take a class for themselves."""
-
-    def highest_pair(values: Array) -> Array:
-        values = jnp.where(mask[None], values, -jnp.inf)
-        others = (grid.shift(values, (0, *offset), -jnp.inf) for offset in grid.neighbourhood(None, mask.ndim))
-        pairs = unfused(lambda: jnp.minimum(values, functools.reduce(jnp.maximum, others)))
-        return trailing(pairs.reshape(len(values), -1).max(1), image.ndim)
-
-    low, high = -highest_pair(-image), highest_pair(image)
-    margin = (high - low) / 2
-    return jnp.where(margin > 0, jnp.clip(image, low - margin, high + margin), image)
+    return Problem(mask, sites, inputs.atlas_costs(), given, centre, scale, most_noise), unfused(standard, inputs.image)

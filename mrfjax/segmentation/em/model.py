@@ -1,18 +1,17 @@
-"""What EM is given, what it fits, and its M step."""
+"""What EM is given, and what it fits."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from mrfjax.core.grid import trailing
 from mrfjax.core.xla import unfused
 from mrfjax.segmentation.em.algebra import dot
 from mrfjax.segmentation.em.bias import Basis, Bias
-from mrfjax.segmentation.em.gaussians import Gaussians, weighted_covariances, weighted_means
+from mrfjax.segmentation.em.gaussians import Gaussians
+from mrfjax.segmentation.em.potts import Prior
 from mrfjax.segmentation.em.sites import Sites
-from mrfjax.segmentation.em.smoothing import Smoothing
 
 
 class Given(NamedTuple):
@@ -33,68 +32,44 @@ def unless_given(fitted: ArrayLike, given: ArrayLike) -> Array:
 
 
 class Problem(NamedTuple):
-    """What stays fixed through EM. Values and parameters are standardised: `(value - centre) / scale`."""
+    """What stays fixed through EM. In its standard units, `(value - centre) / scale`, common values span -2 to 2."""
 
     mask: Bool[Array, "*grid"]
     sites: Sites
-    basis: Basis
-    prior: Float[Array, "K *grid"] | None
-    """The costs from an atlas and from seeds."""
+    atlas_costs: Float[Array, "K *grid"] | None
     given: Given
     centre: Float[Array, " C"]
     scale: Float[Array, " C"]
+    most_noise: Float[Array, " C"]
+    """The most variance that the histogram allows the noise."""
+
+
+class Design(NamedTuple):
+    """The regression that gives the bias field."""
+
+    basis: Basis
+    terms: Float[Array, "B N"]
+    """The basis at the sampled sites, and 0 above the degree that the user allows."""
     flatness: Float[Array, " N"]
-    """How much each sampled site has to say about the bias."""
-    steepest: Float[Array, " C"]
-    """The bias's slope if its origin is the least value."""
+    """Near 0 at an edge, where mixed classes would pass for bias."""
 
 
 class Model(NamedTuple):
     classes: Gaussians
     bias: Bias
-    smoothing: Smoothing
+    prior: Prior
 
-    def corrected(self, problem: Problem, observed: Float[Array, "C N"]) -> Float[Array, "C N"]:
-        return self.bias.remove(observed, dot(self.bias.coefficients, problem.basis.at_sites))
+    def corrected(self, design: Design, values: Float[Array, "C *grid"]) -> Float[Array, "C *grid"]:
+        return self.bias.remove(values, design.basis.on_grid(self.bias.coefficients))
 
-    def field(self, problem: Problem) -> Float[Array, "C *grid"]:
-        return problem.basis.on_grid(self.bias.coefficients)
+    def corrected_sample(self, design: Design, observed: Float[Array, "C N"]) -> Float[Array, "C N"]:
+        return self.bias.remove(observed, dot(self.bias.coefficients, design.terms))
 
-    def unary(self, problem: Problem, values: Float[Array, "C *grid"]) -> Float[Array, "K *grid"]:
-        corrected = unfused(Bias.remove, self.bias, values, self.field(problem))
-        costs = self.classes.costs(corrected, self.classes.whitening())
-        costs += trailing(self.smoothing.class_costs, costs.ndim)
-        return costs if problem.prior is None else costs + problem.prior
-
-    def refit(
-        self,
-        problem: Problem,
-        observed: Float[Array, "C N"],
-        memberships: Float[Array, "K N"],
-        *,
-        shared: ArrayLike,
-        settled: ArrayLike = True,
-    ) -> "Model":
-        """The means, covariances and bias that best explain the sites' values."""
-        weights = memberships * problem.sites.weight[None]
-        values = self.corrected(problem, observed)
-        given = problem.given
-        means = unless_given(weighted_means(values, weights, self.classes.means), given.means)
-        covariances = unless_given(weighted_covariances(values, weights, means, shared), given.covariances)
-
-        # Where classes are finely mixed, their values would pass for bias. Soft memberships would also
-        # pull each region's share of the classes towards the whole image's.
-        sharpened = (memberships / jnp.maximum(memberships.sum(0, keepdims=True), 1e-30)) ** 4
-        weights = sharpened * (problem.flatness * weights.sum(0))[None]
-        plateaus = unless_given(weighted_means(values, weights, means), given.means)
-        shares = weights.sum(1) / jnp.maximum(weights.sum(), 1e-30)
-        variances = dot(shares, jnp.diagonal(covariances, axis1=1, axis2=2))
-        bias = lax.cond(
-            problem.basis.limit > 0,
-            lambda: self.bias.refit(problem.basis, observed, plateaus, weights, variances, problem.steepest, settled),
-            lambda: Bias(0 * self.bias.coefficients, self.bias.slope),
-        )
-        return Model(Gaussians(means, covariances), bias, self.smoothing)
+    def unary(self, problem: Problem, design: Design, values: Float[Array, "C *grid"]) -> Float[Array, "K *grid"]:
+        corrected = unfused(Model.corrected, self, design, values)
+        costs = self.classes.costs(corrected, robust=jnp.isnan(problem.given.covariances).any())
+        costs += trailing(self.prior.class_costs, costs.ndim)
+        return costs if problem.atlas_costs is None else costs + problem.atlas_costs
 
 
 class State(NamedTuple):
@@ -102,6 +77,7 @@ class State(NamedTuple):
 
     model: Model
     values: Float[Array, "C *grid"]
+    """The image, which is filtered if `partial_volume`."""
     probabilities: Float[Array, "K *grid"]
-    second_stage: Bool[Array, ""]
     partial_volume: Bool[Array, ""]
+    tolerance: Float[Array, ""]

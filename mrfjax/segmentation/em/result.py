@@ -14,9 +14,9 @@ from mrfjax.core.loop import Iterate
 from mrfjax.core.xla import unfused
 from mrfjax.energies.labelwise import likeliest
 from mrfjax.energies.mrf import MRF
-from mrfjax.energies.pairwise import Potts
+from mrfjax.segmentation.em.fractions import unmix
 from mrfjax.segmentation.em.inputs import Inputs
-from mrfjax.segmentation.em.model import Model, Problem, State
+from mrfjax.segmentation.em.model import Design, Model, Problem, State
 
 Output = TypeVar("Output")
 
@@ -24,6 +24,7 @@ Output = TypeVar("Output")
 class _Ending(NamedTuple):
     inputs: Inputs
     problem: Problem
+    design: Design
     state: State
 
     @property
@@ -62,17 +63,31 @@ class Estimate(eqx.Module):
     _ending: _Ending = eqx.field(repr=False)
 
     @staticmethod
-    def of(inputs: Inputs, problem: Problem, noise_variance: Float[Array, " C"], last: Iterate) -> "Estimate":
+    def of(inputs: Inputs, problem: Problem, design: Design, noise_variance: Array, last: Iterate) -> "Estimate":
         state = last.state
-        ending = _Ending(inputs, problem, state)
+        ending = _Ending(inputs, problem, design, state)
         labels, means, covariances, class_costs, noise = _summary(ending, noise_variance)
-        weight, rest = state.model.smoothing.weight, (state.partial_volume, last.status, last.num_steps)
+        weight, rest = state.model.prior.weight, (state.partial_volume, last.status, last.num_steps)
         return Estimate(labels, means, covariances, weight, class_costs, noise, *rest, ending)
 
     @property
     def probabilities(self) -> Float[Array, "*grid K"]:
         """The mean-field posterior; 0 outside the mask."""
         return self._compute(_probabilities)
+
+    @property
+    def fractions(self) -> Float[Array, "*grid K"]:
+        """How much of each site each class fills; 0 outside the mask."""
+        return self.unmixed()[0]
+
+    @property
+    def outliers(self) -> Bool[Array, "*grid"]:
+        """The sites that no class explains, nor a mixture of two where borders are gradual."""
+        return self.unmixed()[1]
+
+    def unmixed(self) -> tuple[Float[Array, "*grid K"], Bool[Array, "*grid"]]:
+        """The fractions and the outliers, for the cost of one."""
+        return self._compute(_unmixed)
 
     @property
     def corrected(self) -> Float[Array, "*grid C"]:
@@ -92,13 +107,13 @@ class Estimate(eqx.Module):
 
 @jax.jit
 def _summary(ending: _Ending, noise_variance: Array) -> tuple[Array, Array, Array, Array, Array]:
-    (_, problem, state), order = ending, ending.order
-    classes, _, smoothing = state.model
+    (_, problem, _, state), order = ending, ending.order
+    classes, _, prior = state.model
     return (
         jnp.where(problem.mask, jnp.argsort(order)[likeliest(state.probabilities)], 0).astype(jnp.int32),
         problem.centre[None] + problem.scale[None] * classes.means[order],
         jnp.outer(problem.scale, problem.scale)[None] * classes.covariances[order],
-        smoothing.class_costs[order],
+        prior.class_costs[order],
         problem.scale * jnp.sqrt(noise_variance),
     )
 
@@ -112,14 +127,18 @@ def _probabilities(ending: _Ending) -> Array:
 def _corrected(ending: _Ending) -> Array:
     image, problem, model = ending.inputs.image, ending.problem, ending.state.model
     centre, scale = trailing(problem.centre, image.ndim), trailing(problem.scale, image.ndim)
-    corrected = centre + scale * model.bias.remove((image - centre) / scale, model.field(problem))
+    corrected = centre + scale * model.corrected(ending.design, (image - centre) / scale)
     return jnp.moveaxis(jnp.where(problem.mask[None], corrected, image), 0, -1)
 
 
 @jax.jit
+def _unmixed(ending: _Ending) -> tuple[Array, Array]:
+    fractions, outliers = unmix(ending.problem, ending.design, ending.state)
+    return jnp.moveaxis(fractions[ending.order], 0, -1), outliers
+
+
+@jax.jit
 def _mrf(ending: _Ending) -> MRF:
-    inputs, problem, state = ending
-    unary = unfused(Model.unary, state.model, problem, state.values)[ending.order]
-    return MRF(
-        jnp.moveaxis(unary, 0, -1), Potts(state.model.smoothing.weight, spacing=inputs.spacing), mask=problem.mask
-    )
+    _, problem, design, state = ending
+    unary = unfused(Model.unary, state.model, problem, design, state.values)[ending.order]
+    return MRF(jnp.moveaxis(unary, 0, -1), state.model.prior.edges, mask=problem.mask)

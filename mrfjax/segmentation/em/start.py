@@ -1,183 +1,138 @@
-"""The first model: a mixture with a bias field, fitted to the sampled sites from several starts."""
-
-from collections.abc import Callable
+"""EM's start: denoise the image, sample pairs of its sites, and search for the mixture that best explains them."""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from mrfjax.core.grid import neighbourhood
-from mrfjax.energies.labelwise import boltzmann
-from mrfjax.segmentation.em.algebra import dot
-from mrfjax.segmentation.em.bias import Bias
-from mrfjax.segmentation.em.gaussians import Gaussians, weighted_covariances, weighted_means
-from mrfjax.segmentation.em.mixture import Mixture, fit_mixture
-from mrfjax.segmentation.em.model import Model, Problem, unless_given
-from mrfjax.segmentation.em.sites import Sites
-from mrfjax.segmentation.em.smoothing import Smoothing
+from mrfjax.core import grid
+from mrfjax.core.xla import unfused
+from mrfjax.energies.labelwise import boltzmann, total
+from mrfjax.segmentation.em.algebra import dot, least_squares, ratio
+from mrfjax.segmentation.em.bias import STEEPEST, Basis
+from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE, Gaussians, weighted_means
+from mrfjax.segmentation.em.inputs import FENCE, Inputs, pose
+from mrfjax.segmentation.em.mixture import Sample
+from mrfjax.segmentation.em.model import Design, Model, Problem, State, unless_given
+from mrfjax.segmentation.em.potts import Prior
+from mrfjax.segmentation.em.search import search
+from mrfjax.segmentation.em.sites import Sites, quantiles, stratified, uniform_numbers
+from mrfjax.segmentation.em.wiener import Patches
 
-_ROUNDS = 8
-# The pass of this degree starts from the image's gradients, and the others from the best field so far.
-_DEGREE_FROM_GRADIENTS = 2
-# What a site at an edge counts for beside a flat one. Thin classes have no others.
-_EDGE_SAY = 0.02
-_MOST_CHANNELS_TRIED = 3
-_SPLIT_STEPS = 8
-
-
-def channel_mixtures(values: Float[Array, "C N"], sites: Sites, num_classes: int) -> Mixture:
-    """A mixture for each channel by itself, from its histogram."""
-    num_bins = max(128, 4 * num_classes)
-
-    def fit(channel: Array) -> Mixture:
-        low, high = (extreme(channel, where=sites.weight > 0, initial=0) for extreme in (jnp.min, jnp.max))
-        span = jnp.maximum(high - low, 1e-3)
-        # Each value is shared between its two nearest bins, so that rounding never moves it whole.
-        position = jnp.clip((channel - low) / span, 0, 1) * (num_bins - 1)
-        below = jnp.minimum(position.astype(jnp.int32), num_bins - 2)
-        upper = sites.weight * (position - below)
-        counts = jnp.bincount(jnp.append(below, below + 1), jnp.append(sites.weight - upper, upper), length=num_bins)
-        return fit_mixture(low + span * jnp.linspace(0, 1, num_bins, dtype=jnp.float32), counts, num_classes)
-
-    return lax.map(fit, values)
+# In sigmas: the filter's taper leaves steps of this size alone, so that it smears no thin class away.
+_REACH = 6.0
+# A site's partner lies just beyond the filter's radius, or three times as far, where noise is seldom correlated.
+_LAGS = (3, 9)
+# The search takes this many pairs, and evens out a histogram of this many bins to choose them.
+_PAIRS, _BINS = 4096, 64
+# Gradients tell only the broad shape of a field. Their regression takes Cauchy's weights, at the usual 2.4 sigma,
+# which is 3.5 median deviations.
+_GRADIENT_DEGREE, _CAUCHY_SCALE, _REWEIGHTINGS = 2, 3.5, 3
 
 
-def _candidates(values: Float[Array, "C N"], sites: Sites, num_classes: int) -> Float[Array, "S K C"]:
-    """Class means to start from. Mixtures notice rare classes, and splitting sees all channels together."""
-
-    def from_channel(channel: Array, means: Array) -> Array:
-        members = _nearest(channel[None], means[:, None]) * sites.weight[None]
-        return weighted_means(values, members, jnp.broadcast_to(means[:, None], (num_classes, len(values))))
-
-    tried = values[:_MOST_CHANNELS_TRIED]
-    found = jax.vmap(from_channel)(tried, channel_mixtures(tried, sites, num_classes).means)
-    found = jnp.concatenate([found, _split(values, sites.weight, num_classes)[None]])
-    return jnp.take_along_axis(found, jnp.argsort(found[..., :1], axis=1), axis=1)
+def first_state(inputs: Inputs, tolerance: float) -> tuple[Problem, Design, State]:
+    problem, values = pose(inputs)
+    everywhere = np.ones(problem.sites.weight.shape, np.float32)
+    no_fences = np.array([[-np.inf], [np.inf]], np.float32).repeat(len(values), 1)
+    patches = Patches.of(problem, values, no_fences, np.float32(_REACH), everywhere)
+    taps = patches.fit(everywhere, np.zeros((len(values), problem.mask.ndim), np.float32))
+    design, model, probabilities = _first_model(inputs, problem, patches.filtered(values, taps), patches.coarse_noise)
+    return problem, design, State(model, values, probabilities, jnp.bool_(False), jnp.float32(tolerance))
 
 
-def _nearest(values: Float[Array, "C N"], means: Float[Array, "K C"]) -> Float[Array, "K N"]:
-    distances = sum((channel[None] - mean[:, None]) ** 2 for channel, mean in zip(values, means.T, strict=True))
-    return jax.nn.one_hot(jnp.argmin(distances, axis=0), len(means), axis=0, dtype=jnp.float32)
+@jax.jit
+def _first_model(inputs: Inputs, problem: Problem, denoised: Array, noise: Array) -> tuple[Design, Model, Array]:
+    basis, sample, partners = _pairs(inputs, problem, denoised)
+    design = Design(basis, sample.terms, sample.flatness)
+    means = given_means = jnp.asarray(problem.given.means)
+    named = ~jnp.isnan(means).any(1)
+    if inputs.names_classes:
+        hints = inputs.hints(problem.mask).reshape(inputs.num_classes, -1)
+        hinted = weighted_means(denoised.reshape(len(denoised), -1), hints, means)
+        means, named = unless_given(hinted, means), named | (hints.max(1) > 0)
+
+    gradient_field = _field_from_gradients(basis.degrees, sample, partners)
+    best = search(*_thinned(sample, partners), basis.degrees, gradient_field, means, named, given_means)
+
+    # Classes that nothing names take the remaining numbers, by ascending mean.
+    ascending = jnp.argsort(jnp.where(named, jnp.inf, best.means[:, 0]))
+    order = jnp.where(named, jnp.arange(len(named)), ascending[jnp.cumsum(~named) - 1])
+    variances = best.variances[order] + best.blur * sample.mean(sample.roughness)[None]
+
+    def classes(variances: Array) -> Gaussians:
+        return Gaussians(best.means[order], unless_given(jax.vmap(jnp.diag)(variances), problem.given.covariances))
+
+    prior = Prior.first(inputs.num_classes, inputs.spacing)
+    prior = prior._replace(weight=unless_given(prior.weight, problem.given.weight))
+    class_costs = jnp.where(problem.given.whole_likelihood, 0, -jnp.log(best.shares[order]))
+    mixture = Model(classes(variances), best.bias, prior._replace(class_costs=class_costs))
+    probabilities = boltzmann(unfused(Model.unary, mixture, problem, design, denoised))
+    model = Model(classes(variances + noise[None]), best.bias, prior)
+    return design, model, jnp.where(problem.mask[None], probabilities, 0)
 
 
-def _split(values: Float[Array, "C N"], weight: Float[Array, " N"], num_classes: int) -> Float[Array, "K C"]:
-    """Bisecting k-means: cut the class of greatest squared error in two, until there are enough."""
+def _pairs(inputs: Inputs, problem: Problem, denoised: Array) -> tuple[Basis, Sample, Sample]:
+    """The field's basis, the sampled sites, and their partners, which take the lags and the axes in turn."""
+    sites, mask = problem.sites, problem.mask
+    axes = np.argsort(mask.shape)[-max(1, sum(size > _LAGS[0] for size in mask.shape)) :]
+    steps = np.hstack([lag * np.eye(mask.ndim, dtype=np.int32)[:, axes] for lag in _LAGS])
+    turns = (uniform_numbers(sites.index) * steps.shape[1]).astype(jnp.int32)
+    index, inside = sites.moved(jnp.asarray(steps)[:, turns], mask)
+    both = Sites(jnp.append(sites.index, jnp.where(inside, index, sites.index)), sites.weight, sites.shape)
 
-    def cut(new: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        means, labels = state
-        residuals = values - means[labels].T
-        worst = jnp.bincount(labels, weight * (residuals**2).sum(0), length=num_classes).argmax()
-        members = weight * (labels == worst)
-        scatter = dot(residuals * members[None], residuals.T)
-        axis = scatter[jnp.diagonal(scatter).argmax()]
-        step = 1e-2 * axis / (jnp.abs(axis).max() + 1e-30)
-        halves = jnp.stack([means[worst] - step, means[worst] + step])
-        halves = lax.fori_loop(
-            0, _SPLIT_STEPS, lambda _, at: weighted_means(values, _nearest(values, at) * members[None], at), halves
+    # The site's own value has no part in its roughness, or a large error would excuse itself.
+    changes, known = both.differences(denoised, grid.ball(1, mask.ndim, centre=False), mask)
+    count = total(known.astype(jnp.float32))[None]
+    mean, square = (ratio(total(changes.swapaxes(0, 1) ** power), count) for power in (1, 2))
+    roughness = unfused(lambda: jnp.clip(square - mean**2, 0, FENCE**2))
+    isolation = ratio(total(mean**2), total(square))
+    own, theirs, overall = slice(len(sites.index)), slice(len(sites.index), None), total(roughness) + LEAST_VARIANCE
+    of_noise, median = quantiles(overall[own], sites.weight, np.array([0.25, 0.5], np.float32))
+    flatness = (1 + (overall / median) ** 2) ** -2
+    roughness *= jnp.maximum(1 - of_noise / overall, 0)[None]
+
+    basis = Basis.on(mask, sites, sites.weight * flatness[own], inputs.basis_degree)
+    terms = basis.at(both) * jnp.less_equal(basis.degrees, inputs.bias_degree)[:, None]
+    values, atlas_costs = both.take(denoised), None if problem.atlas_costs is None else both.take(problem.atlas_costs)
+    lag = turns[None] // len(axes) == jnp.arange(len(_LAGS))[:, None]
+
+    def half(part: slice, weight: Array) -> Sample:
+        costs = None if atlas_costs is None else atlas_costs[:, part]
+        return Sample(
+            values[:, part], roughness[:, part], flatness[part], isolation[part], terms[:, part], costs, weight, lag
         )
-        moved = (labels == worst) & (_nearest(values, halves)[1] > 0)
-        return means.at[worst].set(halves[0]).at[new].set(halves[1]), jnp.where(moved, new, labels)
 
-    first = jnp.zeros((num_classes, len(values)), jnp.float32), jnp.zeros(len(weight), jnp.int32)
-    return lax.fori_loop(jnp.int32(1), jnp.int32(num_classes), cut, first)[0]
+    return basis, half(own, sites.weight), half(theirs, sites.weight * inside)
 
 
-def guided(values: Float[Array, "C *grid"], hints: Float[Array, "K *grid"], means: Float[Array, "K C"]) -> Array:
-    """Each class's mean under its atlas map or seeds. Those with neither take the unclaimed `means`, ascending."""
-    hints = hints.reshape(len(hints), -1)
-    hinted = hints.max(1) > 0
-    found = weighted_means(values.reshape(len(values), -1), hints, means)
-    claimed = dot(_nearest(found.T, means), hinted.astype(jnp.float32)) > 0
-    free = means[jnp.argsort(jnp.where(claimed, jnp.inf, means[:, 0]))]
-    return jnp.where(hinted[:, None], found, free[jnp.maximum(jnp.cumsum(~hinted) - 1, 0)])
+def _thinned(sample: Sample, partners: Sample) -> tuple[Sample, Sample]:
+    """Fewer pairs, in which rare values are better represented."""
+    if len(sample.weight) <= _PAIRS:
+        return sample, partners
+    bins = jnp.clip((sample.values / FENCE + 1) * (_BINS / 2), 0, _BINS - 1).astype(jnp.int32)
+    counts = jax.vmap(lambda bins: jnp.bincount(bins, sample.weight, length=_BINS)[bins])(bins).min(0)
+    tickets = jnp.ceil(_BINS * sample.weight * jnp.sqrt(ratio(sample.weight.sum(), counts))).astype(jnp.int32)
+    index, weight = stratified(tickets, _PAIRS)
+    sample, partners = jax.tree.map(lambda leaf: leaf[..., index], (sample, partners))
+    weight *= ratio(_PAIRS, dot(weight, sample.weight))
+    return sample._replace(weight=weight * sample.weight), partners._replace(weight=weight * partners.weight)
 
 
-def first_model(
-    problem: Problem,
-    image: Float[Array, "C *grid"],
-    risk: Callable[[Array, Array], Array],
-    smoothing: Smoothing,
-    guide: Callable[[Array], Array] | None,
-) -> Model:
-    """The best mixture for a filtered image, under ever more supple bias fields.
+def _field_from_gradients(degrees: np.ndarray, sample: Sample, partners: Sample) -> Float[Array, "C B"]:
+    """Within a class, the image changes as the field does, whatever the class. Steps between classes are outliers."""
+    count = np.count_nonzero(degrees <= _GRADIENT_DEGREE)
+    weights = partners.weight * sample.lag[0] * sample.flatness * partners.flatness
 
-    A field hides classes from the starts, so they are tried afresh on each pass. It can also stand in for a
-    large region of one class, which a mixture's likelihood would reward. A pass must therefore lower
-    `risk(denoised values, their derivative by the filtered ones)`. `guide` makes the only start from the first.
-    """
-    sites, basis = problem.sites, problem.basis
-    num_classes, num_channels = len(smoothing.class_costs), len(image)
-    degrees = jnp.array([0, 1, _DEGREE_FROM_GRADIENTS, basis.degree], jnp.int32)
-    filtered = sites.take(image)
-    following = sites.around(
-        jnp.where(problem.mask[None], image, jnp.nan), neighbourhood(None, problem.mask.ndim), jnp.nan
-    )
-    steps = following - filtered[:, None]
-    from_gradients = basis.integrate(sites, steps, sites.weight * problem.flatness)
+    def channel(values: Array, theirs: Array) -> Array:
+        features = (partners.terms - sample.terms)[:count] * (1 + STEEPEST * jnp.clip(values, -FENCE, FENCE))[None]
+        changes = theirs - values
+        scale = _CAUCHY_SCALE * quantiles(jnp.abs(changes), weights, 0.5) + LEAST_VARIANCE
 
-    def search(best: tuple[Model, Array], degree: Array) -> tuple[tuple[Model, Array], None]:
-        limited, model = problem._replace(basis=basis.up_to(degree)), best[0]
-        field = jnp.where(degree == _DEGREE_FROM_GRADIENTS, from_gradients, model.bias.coefficients)
-        model = model._replace(bias=Bias(field, model.bias.slope))
-        starts = _candidates(model.corrected(problem, filtered), sites, num_classes)
-        starts = unless_given(
-            starts if guide is None else guide(starts[0])[None], jnp.expand_dims(problem.given.means, 0)
-        )
-        fits = lax.map(lambda means: _fit(limited, filtered, model, means, degree == degrees[-1]), starts)
-        model, memberships, _ = jax.tree.map(lambda leaf: leaf[fits[2].argmin()], fits)
+        def refit(_: int, fit: Array) -> Array:
+            return least_squares(features, changes, weights / (1 + ((changes - dot(fit, features)) / scale) ** 2))
 
-        means, field = model.classes.means.T, dot(model.bias.coefficients, basis.at_sites)
-        expected = dot(means, memberships)
-        doubt = (dot(means**2, memberships) - expected**2) / jnp.diagonal(model.classes.covariances[0])[:, None]
-        found = model, risk(field + model.bias.gain(field) * expected, doubt)
-        return jax.tree.map(lambda new, old: jnp.where(best[1] <= found[1], old, new), found, best), None
+        return lax.fori_loop(0, _REWEIGHTINGS, refit, jnp.zeros(count, jnp.float32))
 
-    identity = jnp.tile(jnp.eye(num_channels, dtype=jnp.float32), (num_classes, 1, 1))
-    blank = Model(Gaussians(identity[:, 0], identity), Bias(0 * from_gradients, problem.steepest), smoothing)
-    return lax.scan(search, (blank, jnp.float32(jnp.inf)), degrees)[0][0]
-
-
-def _fit(
-    problem: Problem, observed: Float[Array, "C N"], model: Model, means: Array, last: Array
-) -> tuple[Model, Array, Array]:
-    """EM from `means` and the model's bias. Returns the fit, the memberships and the free energy per site.
-
-    It listens mostly to flat places. Edges blur the histogram's peaks, and a bias field can then slide a
-    whole region into the next class.
-    """
-    sites = problem.sites
-    prior = 0 if problem.prior is None else sites.take(problem.prior)
-
-    def step(index: Array, state: tuple[Model, Array]) -> tuple[Model, Array]:
-        model, memberships = state
-        heard = memberships * (problem.flatness[None] + _EDGE_SAY)
-        model = model.refit(problem, observed, heard, shared=True, settled=(index >= _ROUNDS - 2) & last)
-        rarity = -jnp.log(sites.mean(memberships) + 1e-9) * (problem.prior is None)
-        costs = model.classes.costs(model.corrected(problem, observed), model.classes.whitening())
-        costs += prior + rarity[:, None]
-        memberships = boltzmann(costs)
-        if problem.prior is None:
-            memberships = _revived(memberships, costs.min(0), sites)
-        return model._replace(smoothing=model.smoothing._replace(class_costs=rarity)), memberships
-
-    model = model._replace(classes=model.classes._replace(means=means))
-    model, memberships = lax.fori_loop(0, _ROUNDS, step, (model, _nearest(model.corrected(problem, observed), means)))
-
-    values, weights = model.corrected(problem, observed), memberships * sites.weight[None]
-    spread = Gaussians(means, weighted_covariances(values, weights, model.classes.means, shared=True))
-    gain = model.bias.gain(dot(model.bias.coefficients, problem.basis.at_sites))
-    surprise = memberships * jnp.log((memberships + 1e-9) / (sites.mean(memberships)[:, None] + 1e-9))
-    return (
-        model,
-        memberships,
-        Gaussians.normalisers(spread.whitening())[0] + sites.mean(surprise.sum(0) + jnp.log(gain).sum(0)),
-    )
-
-
-def _revived(memberships: Float[Array, "K N"], misfit: Float[Array, " N"], sites: Sites) -> Array:
-    """Give an empty class the site that fits worst."""
-    counts = dot(memberships, (sites.weight > 0).astype(jnp.float32))
-    worst = jnp.arange(len(misfit)) == jnp.where(sites.weight > 0, misfit, -jnp.inf).argmax()
-    empty = jnp.arange(len(counts)) == counts.argmin()
-    return jnp.where(worst[None] & (counts.min() < 0.5), empty[:, None], memberships)
+    coefficients = jnp.zeros((len(sample.values), len(degrees)), jnp.float32)
+    return coefficients.at[:, :count].set(jax.vmap(channel)(sample.values, partners.values)) if count else coefficients

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from mrfjax.segmentation.em.mixture import fit_mixture
+from mrfjax.experiments.data.mixture import fit_mixture
 
 CENTRES = np.linspace(-20, 235, 256)
 

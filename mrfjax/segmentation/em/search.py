@@ -1,0 +1,126 @@
+"""The search for the best mixture: random swap (Franti, 2018), with a fixed sequence of numbers.
+
+Each round fits a batch of candidates side by side. Half of them redraw one class of the best mixture so far. The
+others draw all their classes, under a field from the image's gradients.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from mrfjax.energies.labelwise import least, total
+from mrfjax.segmentation.em.algebra import TINY, dot, ratio
+from mrfjax.segmentation.em.bias import STEEPEST, Bias
+from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE
+from mrfjax.segmentation.em.inputs import FENCE, MOST_OUTLIERS
+from mrfjax.segmentation.em.mixture import Mixture, Sample
+from mrfjax.segmentation.em.sites import uniform_numbers
+
+# The degree of the field that each round may fit. A supple field can hide a class, so it comes late.
+_DEGREES = (0, 2, np.inf, np.inf)
+# Which class each swap redraws, by rank from the least useful. The first candidate keeps them all, and fits on.
+_SWAPS = (-1, 0, 0, 1, 1, 2)
+_EM_STEPS = 12
+# A later candidate must score this much more than an earlier one, so that rounding picks no winner.
+_MARGIN = 1e-4
+# A site is drawn for a new class as the square of its squared misfit, in local variances, up to this.
+_MOST_MISFIT = 32.0
+# A new class that lies apart starts with up to this many times the others' variance, or outliers would keep its sites.
+_WIDEST = 16.0
+_GEOMETRIC_MEAN_OF_SQUARED_NORMAL = 0.28
+
+
+class _Fit(NamedTuple):
+    mixture: Mixture
+    score: Float[Array, ""]
+    losses: Float[Array, " K"]
+
+
+def search(
+    sample: Sample,
+    partners: Sample,
+    degrees: np.ndarray,
+    gradient_field: Float[Array, "C B"],
+    means: Float[Array, "K C"],
+    named: Bool[Array, " K"],
+    given_means: Float[Array, "K C"],
+) -> Mixture:
+    """The mixture of the best score. `degrees` are the terms', and classes that are `named` start from `means`."""
+    num_classes, num_candidates = len(means), 2 * len(_SWAPS)
+
+    def candidate(best: _Fit, round_: Array, number: Array) -> _Fit:
+        fresh, rank = number % 2 == 1, jnp.array(_SWAPS)[number // 2]
+        ranks = jnp.argsort(jnp.argsort(jnp.where(named, jnp.inf, best.losses)))
+        kept = named | ~(fresh | (ranks == rank) | (round_ == 0))
+        field = jnp.where(fresh, gradient_field, best.mixture.bias.coefficients)
+        known = jnp.where(named[:, None], means, best.mixture.means)
+        mixture = _drawn(sample, Bias(field, best.mixture.bias.slope), known, kept, round_ * num_candidates + number)
+        free = jnp.less_equal(degrees, jnp.array(_DEGREES)[round_])[None]
+
+        def step(_: int, mixture: Mixture) -> Mixture:
+            new = mixture.improved(sample, given_means)
+            return new._replace(bias=Bias(jnp.where(free, new.bias.coefficients, field), new.bias.slope))
+
+        mixture = lax.fori_loop(0, _EM_STEPS, step, mixture)
+        return _Fit(mixture, *mixture.score(sample, partners))
+
+    def play(best: _Fit, round_: Array) -> tuple[_Fit, None]:
+        fits = jax.vmap(functools.partial(candidate, best, round_))(jnp.arange(num_candidates))
+        scores = jnp.nan_to_num(fits.score, nan=-jnp.inf) - _MARGIN * jnp.arange(num_candidates)
+        winner = jax.tree.map(lambda leaf: leaf[scores.argmax()], fits)
+        return jax.tree.map(
+            lambda new, old: jnp.where(winner.score > best.score + _MARGIN, new, old), winner, best
+        ), None
+
+    bias = Bias(jnp.zeros_like(gradient_field), jnp.full(means.shape[1], STEEPEST, jnp.float32))
+    zeros, trends = jnp.zeros_like(means), jnp.zeros((num_classes, len(degrees)))
+    blank = Mixture(zeros, zeros, jnp.float32(0), jnp.zeros(num_classes + 1), trends, bias)
+    first = _Fit(blank, jnp.float32(-jnp.inf), jnp.zeros(num_classes))
+    return lax.scan(play, first, jnp.arange(len(_DEGREES)))[0].mixture
+
+
+def _drawn(sample: Sample, bias: Bias, means: Array, kept: Bool[Array, " K"], serial: Int[Array, ""]) -> Mixture:
+    """A mixture whose other means are drawn from the sample, as in k-means++ (Arthur and Vassilvitskii, 2007).
+
+    Half of the candidates draw as if rare values were common. The cautious ones keep to common values in flat places.
+    """
+    values, num_classes = bias.remove(sample.values, dot(bias.coefficients, sample.terms)), len(means)
+    cautious, roughness = serial // 2 % 2 == 0, total(sample.roughness)
+    common = sample.weight * jnp.where((jnp.abs(values) < FENCE).all(0), 1, LEAST_VARIANCE)
+    odds = jnp.where(cautious, common, sample.weight > 0)
+
+    def variance_of(squares: Array) -> Array:
+        # Outliers hardly move a geometric mean.
+        return jnp.exp(sample.mean(jnp.log(squares + LEAST_VARIANCE))) / _GEOMETRIC_MEAN_OF_SQUARED_NORMAL
+
+    def squares(mean: Array) -> Array:
+        return total((values - mean[:, None]) ** 2)
+
+    def draw(nearest: Array, label: Array) -> tuple[Array, Array]:
+        misfits = nearest / (variance_of(nearest) + cautious * roughness)
+        ends = jnp.cumsum(odds * (jnp.minimum(misfits, _MOST_MISFIT) ** 2 + TINY))
+        index = jnp.count_nonzero(ends <= uniform_numbers((serial + 1) ** 2 * (label + 1)) * ends[-1])
+        mean = jnp.where(kept[label], means[label], values[:, index])
+        return jnp.minimum(nearest, squares(mean)), mean
+
+    known = jnp.where(kept[:, None], jax.vmap(squares)(means), 1 / TINY)
+    nearest, means = lax.scan(draw, least(known.__getitem__, num_classes), jnp.arange(num_classes))
+
+    variance = variance_of(nearest)
+    gaps = ((means[:, None] - means[None]) ** 2).sum(2).min(1, where=~np.eye(num_classes, dtype=bool), initial=1 / TINY)
+    variances = jnp.where(kept, variance, jnp.clip(gaps / _WIDEST, variance, _WIDEST * variance))
+    blur = jnp.minimum(ratio(variance, sample.mean(roughness)), 1)
+    shares = jnp.append(jnp.full(num_classes, 1 / num_classes), MOST_OUTLIERS)
+    return Mixture(
+        means,
+        jnp.broadcast_to(variances[:, None], means.shape),
+        blur,
+        shares,
+        jnp.zeros((num_classes, len(sample.terms))),
+        bias,
+    )
