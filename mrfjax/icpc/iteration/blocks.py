@@ -22,7 +22,7 @@ from mrfjax.icpc.recipe import Recipe
 
 Carry = TypeVar("Carry")
 
-PIXELS_PER_BLOCK = 1 << 23  # Its filtered maps take about 1 GB. In smaller blocks of a volume, the overlap dominates.
+PIXELS_PER_BLOCK = 1 << 23  # Its work takes a few GB. In smaller blocks of a volume, the overlap dominates.
 _LONGEST_BLOCK = 1024  # A filter is a matrix product, whose cost for each pixel grows with the side.
 _PIXELS_PER_BATCH = 2048  # Their vectors and hidden layers stay in a CPU's cache.
 
