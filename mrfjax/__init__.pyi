@@ -6,6 +6,8 @@ from .core.loop import Status as Status
 from .energies.cliques import Cliques as Cliques
 from .energies.cliques import Frame as Frame
 from .energies.cliques import MultiLevelLogistic as MultiLevelLogistic
+from .energies.dense.priors import DenseBilateral as DenseBilateral
+from .energies.dense.priors import DenseGaussian as DenseGaussian
 from .energies.graph import Factor as Factor
 from .energies.likelihood import gaussian_unary as gaussian_unary
 from .energies.mrf import MRF as MRF
@@ -21,9 +23,13 @@ from .learning.learn import learn as learn
 from .learning.losses import mean_field_logits as mean_field_logits
 from .learning.losses import mean_field_loss as mean_field_loss
 from .learning.losses import pseudo_likelihood_loss as pseudo_likelihood_loss
+from .segmentation.cut import Cut as Cut
+from .segmentation.cut import cut as cut
 from .segmentation.em.estimate import estimate as estimate
 from .segmentation.em.result import Estimate as Estimate
 from .segmentation.pipeline import segment as segment
+from .segmentation.refine import Refinement as Refinement
+from .segmentation.refine import refine as refine
 from .segmentation.result import Segmentation as Segmentation
 from .solvers.annealing import SimulatedAnnealing as SimulatedAnnealing
 from .solvers.annealing import sample as sample

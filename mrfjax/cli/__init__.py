@@ -11,8 +11,10 @@ from typing import Annotated
 
 import typer
 
+from mrfjax.cli.cut import cut
 from mrfjax.cli.demo import demo
 from mrfjax.cli.evaluate import evaluate
+from mrfjax.cli.refine import refine
 from mrfjax.cli.segment import segment
 from mrfjax.cli.supervised import predict, train
 from mrfjax.cli.terminal import leave, on_interrupt, reporting_errors
@@ -33,6 +35,8 @@ app = typer.Typer(
 )
 app.command()(reporting_errors(demo))
 app.command()(reporting_errors(segment))
+app.command()(reporting_errors(cut))
+app.command()(reporting_errors(refine))
 app.command()(reporting_errors(train))
 app.command()(reporting_errors(predict))
 app.command()(reporting_errors(evaluate))

@@ -3,6 +3,7 @@
 from mrfjax.io.files import read_image, read_labels, read_mask, write_image
 from mrfjax.io.geometry import align, upright
 from mrfjax.io.image import MAX_LABELS, MAX_VOXELS, FileError, Image
+from mrfjax.io.probabilities import read_probabilities
 
 __all__ = [
     "MAX_LABELS",
@@ -13,6 +14,7 @@ __all__ = [
     "read_image",
     "read_labels",
     "read_mask",
+    "read_probabilities",
     "upright",
     "write_image",
 ]

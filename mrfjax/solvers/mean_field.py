@@ -11,7 +11,7 @@ from mrfjax.core.settings import require_range
 from mrfjax.core.xla import unfused
 from mrfjax.energies.conditional import colouring, expected_costs
 from mrfjax.energies.graph import FactorGraph
-from mrfjax.energies.labelwise import above_least, boltzmann, leaning_to, likeliest
+from mrfjax.energies.labelwise import above_least, boltzmann, leaning_to, likeliest, normalised, odds
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static
 
 Field = Float[Array, "K *grid"]
@@ -33,7 +33,10 @@ def sweep(graph: FactorGraph, probabilities: Field, update: Callable[[Field, Fie
 
 
 def mean_field_sweep(graph: FactorGraph, probabilities: Field, temperature: ArrayLike = 1.0) -> Field:
-    """One round of mean-field updates, which never raises the free energy. It is differentiable."""
+    """One differentiable round of mean-field updates. Without a dense prior it never raises the free energy."""
+    if graph.dense and not graph.factors:
+        # All sites update at once (Krähenbühl and Koltun). Those outside the mask can only take label 0.
+        return normalised(odds(unfused(expected_costs, graph, probabilities), temperature))
     return sweep(graph, probabilities, lambda costs, _: boltzmann(above_least(costs) / temperature))
 
 
