@@ -104,7 +104,9 @@ def refine(
     narrow = (smoothness_scale or _SMOOTHNESS_SCALE * lengths.min()) / lengths
 
     surroundings = Separable(tuple(wide.tolist()))
-    survey = _survey(given, surroundings)
+    inside, before = _predicted(given)
+    if weight is None or contrast is None or sharpening is None:
+        survey = _survey(given, inside, before, surroundings)
     if contrast is None:
         image, contrast = standard_colours(image, np.flatnonzero(np.asarray(survey.borders) > 0.5)), _CONTRAST
     appearance = DenseBilateral(image, 0.0, wide, contrast, channel_axis=-1)
@@ -114,11 +116,9 @@ def refine(
         sharpening = (smoothness + weight) * _SHARPENING * (1 - _rising(float(survey.roughness) / _MIDDLING_ROUGHNESS))
 
     priors = appearance.with_weight(weight), DenseGaussian(smoothness, narrow)
-    labels, refined = _infer(
-        given, survey.inside, (surroundings, float(sharpening)) if sharpening else None, priors, steps
-    )
-    num_changed = int(np.count_nonzero(np.asarray(labels) != np.asarray(survey.labels)))
-    return Refinement(np.array(labels), float(weight), num_changed, refined, survey.inside)
+    labels, refined = _infer(given, inside, (surroundings, float(sharpening)) if sharpening else None, priors, steps)
+    num_changed = int(np.count_nonzero(np.asarray(labels) != np.asarray(before)))
+    return Refinement(np.array(labels), float(weight), num_changed, refined, inside)
 
 
 def check_settings(**settings: float | None) -> None:
@@ -137,7 +137,6 @@ class _Survey(NamedTuple):
     """Where a prediction's borders are. Those of its commonest label stand for all."""
 
     inside: Bool[Array, "*grid"]
-    labels: Int[Array, "*grid"]
     side: Bool[Array, "*grid"]
     """Where the commonest label is the likeliest."""
     vote: Float[Array, "*grid"]
@@ -149,15 +148,20 @@ class _Survey(NamedTuple):
 
 
 @jax.jit
-def _survey(probabilities: Float[Array, "K *grid"], kernel: Kernel) -> _Survey:
-    inside, labels = unfused(total, probabilities) > 0, unfused(likeliest, probabilities)
+def _predicted(probabilities: Float[Array, "K *grid"]) -> tuple[Bool[Array, "*grid"], Int[Array, "*grid"]]:
+    """The sites that have a prediction, and their likeliest labels."""
+    return total(probabilities) > 0, likeliest(probabilities)
+
+
+@jax.jit
+def _survey(probabilities: Float[Array, "K *grid"], inside: Array, labels: Array, kernel: Kernel) -> _Survey:
     commonest = probabilities.reshape(len(probabilities), -1).sum(1).argmax()
     side, own = labels == commonest, probabilities[commonest]
     vote, around = _means(kernel, jnp.stack([2.0 * side - 1, own]), inside)
     divided, united = jnp.where(inside, 1 - vote**2, 0), vote**16
     borders = (divided / jnp.maximum(divided.max(), jnp.finfo(jnp.float32).eps)) ** 2
     roughness = jnp.sum(united * jnp.abs(own - around)) / jnp.maximum(united.sum(), jnp.finfo(jnp.float32).tiny)
-    return _Survey(inside, labels, side, vote, borders, roughness)
+    return _Survey(inside, side, vote, borders, roughness)
 
 
 def _means(kernel: Kernel, values: Float[Array, "C *grid"], where: Bool[Array, "*grid"]) -> Float[Array, "C *grid"]:
