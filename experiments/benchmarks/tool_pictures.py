@@ -34,7 +34,7 @@ def main(folder: Path) -> None:
         seeds[row, inner[row]] = label + 1
     draw(folder / "cutting.png", image, {"strokes": seeds - 1, "cut": mj.cut(image, seeds).labels - 1})
 
-    coarse = ndimage.gaussian_filter(np.eye(5)[np.roll(truth, (2, -2), (0, 1))], (3, 3, 0))
+    coarse = ndimage.gaussian_filter(np.eye(5)[ndimage.shift(truth, (2, -2), order=0, mode="nearest")], (3, 3, 0))
     panels = {"image": 0 * truth, "prediction": coarse.argmax(-1), "refined": mj.refine(coarse, image).labels}
     draw(folder / "refining.png", image, {name: np.where(labels, labels, -1) for name, labels in panels.items()})
 
