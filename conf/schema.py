@@ -14,15 +14,15 @@ from jaxtyping import ArrayLike
 from omegaconf import MISSING
 
 from mrfjax.experiments.data import brains, folders, generated
-from mrfjax.experiments.studies import ablation, comparison, icpc
+from mrfjax.experiments.studies import ablation, comparison, graphs, icpc
 from mrfjax.icpc.classifiers import by_name
 from mrfjax.solvers import SOLVERS
 
 _FUNCTIONS = (
     *(generated.patterns, generated.vessels, generated.shapes),
     *(brains.brainweb, brains.ibsr, brains.ibsr_stand_in),
-    *(folders.angiograms, folders.labelled, folders.montgomery_download),
-    *(comparison.compare, ablation.ablate, icpc.classify),
+    *(folders.angiograms, folders.labelled, folders.montgomery_download, folders.networks),
+    *(comparison.compare, ablation.ablate, graphs.minimise, icpc.classify),
 )
 # The types that Hydra checks; a part checks any other itself. A solver holds its traced numbers as arrays.
 _AS_WRITTEN: dict[Any, Any] = {kind: kind for kind in (bool, int, float, str, int | None)}

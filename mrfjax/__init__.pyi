@@ -8,7 +8,10 @@ from .energies.cliques import Frame as Frame
 from .energies.cliques import MultiLevelLogistic as MultiLevelLogistic
 from .energies.dense.priors import DenseBilateral as DenseBilateral
 from .energies.dense.priors import DenseGaussian as DenseGaussian
-from .energies.graph import Factor as Factor
+from .energies.factors import Factor as Factor
+from .energies.hyperedges import Hyperedges as Hyperedges
+from .energies.hyperedges import mesh_edges as mesh_edges
+from .energies.hyperedges import superpixel_edges as superpixel_edges
 from .energies.likelihood import gaussian_unary as gaussian_unary
 from .energies.mrf import MRF as MRF
 from .energies.mrf import BlackBox as BlackBox

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt, gaussian_filter, zoom
+from scipy.spatial import Delaunay
 
 import mrfjax as mj
 from mrfjax.core.grid import Offset, neighbourhood
@@ -23,10 +24,12 @@ class Problem(NamedTuple):
     """None for Potts."""
     neighbours: int | None = None
     mask: np.ndarray | None = None
+    pairs: np.ndarray | None = None
+    """The edges, if they are not a grid's."""
 
     def mrf(self) -> mj.MRF:
         prior = mj.Potts if self.table is None else functools.partial(mj.Pairwise, self.table)
-        return mj.MRF(self.unary, prior(self.weights, neighbours=self.neighbours), mask=self.mask)
+        return mj.MRF(self.unary, prior(self.weights, neighbours=self.neighbours, edges=self.pairs), mask=self.mask)
 
     def pair_costs(self) -> np.ndarray:
         return 1 - np.eye(self.unary.shape[-1]) if self.table is None else self.table
@@ -36,6 +39,8 @@ class Problem(NamedTuple):
 
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Each edge's ends, counted among the sites inside the mask, and its weight."""
+        if self.pairs is not None:
+            return self.pairs, np.broadcast_to(self.weights, len(self.pairs))
         inside = self.inside()
         sites = np.where(inside, np.cumsum(inside, dtype=np.int32).reshape(inside.shape) - 1, -1)
 
@@ -75,6 +80,17 @@ def brainweb(folder: Path, weight: float, axial: int | None = None) -> Problem:
     part, name = (image, "volume") if axial is None else (image[:, :, axial], "slice")
     unary = mj.gaussian_unary(part, np.array(means), image[truth == 3].std())
     return Problem(f"BrainWeb {name}, K=4, weight {weight}", np.array(unary), weight)
+
+
+def delaunay(num_points: int, num_labels: int, sigma: float, weight: float) -> Problem:
+    """Random points in no order, joined by their Delaunay triangles, with the labels of `blobs` under noise."""
+    random = np.random.default_rng(1934)
+    points = random.random((num_points, 2))
+    regions = np.argmax([gaussian_filter(random.normal(size=(512, 512)), 10) for _ in range(num_labels)], axis=0)
+    values = regions[*(512 * points.T).astype(int)] + sigma * random.normal(size=num_points)
+    unary = np.array(mj.gaussian_unary(values, np.arange(num_labels), sigma))
+    name = f"mesh of {num_points:,}, K={num_labels}, sigma {sigma}, weight {weight}"
+    return Problem(name, unary, weight, pairs=mj.mesh_edges(Delaunay(points).simplices))
 
 
 def strokes(truth: np.ndarray, every: int) -> np.ndarray:
@@ -131,7 +147,7 @@ def stereo(path: Path) -> Problem:
     )
 
 
-class Scene(NamedTuple):
+class Photograph(NamedTuple):
     """One of scikit-image's photographs, at any size. A volume's slices pan across it."""
 
     picture: str

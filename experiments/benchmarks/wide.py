@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from .measure import in_fresh_process, print_table, timed
-from .problems import Scene
+from .problems import Photograph
 from .wide_jobs import Job, jobs
 
 _SHAPES = {2: ((256, 256), (32, 32), (810, 810)), 3: ((48, 48, 48), (10, 10, 10), (104, 104, 104))}
@@ -13,7 +13,7 @@ _SHAPES = {2: ((256, 256), (32, 32), (810, 810)), 3: ((48, 48, 48), (10, 10, 10)
 
 def _job(name: str, picture: str, size: int) -> Job:
     ndim, make = jobs()[name]
-    return make(Scene(picture, _SHAPES[ndim][size]))
+    return make(Photograph(picture, _SHAPES[ndim][size]))
 
 
 def _ours(name: str, picture: str, sizes: int) -> dict[str, Any]:

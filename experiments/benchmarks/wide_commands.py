@@ -10,14 +10,14 @@ import numpy as np
 from PIL import Image
 
 from .measure import command, print_table
-from .problems import Scene
+from .problems import Photograph
 
 _SIDES = (32, 256, 810)
 
 
 def _write(folder: Path, picture: str, shapes: list[tuple[int, ...]]) -> None:
     for seed, shape in enumerate(shapes):
-        truth, image = Scene(picture, shape, seed).noisy(3, 0.4)
+        truth, image = Photograph(picture, shape, seed).noisy(3, 0.4)
         for kind, values in (("images", np.clip(80 + 40 * image, 0, 255)), ("labels", truth)):
             (folder / kind).mkdir(parents=True, exist_ok=True)
             Image.fromarray(values.astype(np.uint8)).save(folder / kind / f"{seed}.png")

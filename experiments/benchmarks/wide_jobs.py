@@ -18,7 +18,7 @@ from mrfjax.solvers import SOLVERS
 
 from . import solver_peers as peers
 from .measure import Timing, timed
-from .problems import Problem, Scene
+from .problems import Photograph, Problem
 
 _SIGMA = 0.6
 _TRAINING_IMAGES = 4
@@ -42,8 +42,8 @@ def _floor(run: Callable[[], Any], array: np.ndarray, passes: Callable[[Any], in
     return Job(run, "copying", copying)
 
 
-def _problem(scene: Scene, num_labels: int, weight: float = 1.0, **options: Any) -> Problem:
-    image = scene.noisy(num_labels, _SIGMA)[1]
+def _problem(photograph: Photograph, num_labels: int, weight: float = 1.0, **options: Any) -> Problem:
+    image = photograph.noisy(num_labels, _SIGMA)[1]
     unary = (image[..., None] - np.arange(num_labels, dtype=np.float32)) ** 2 / np.float32(2 * _SIGMA**2)
     return Problem("", unary, weight, **options)
 
@@ -58,23 +58,23 @@ def _against_cuts(problem: Problem, solver: Any = None) -> Job:
     return Job(lambda: mj.solve(problem.mrf(), solver, key=jax.random.key(0)).labels, name, cut)
 
 
-def _pairs(scene: Scene, num_labels: int = 4, solver: Any = None, **options: Any) -> Job:
-    return _against_cuts(_problem(scene, num_labels, **options), solver)
+def _pairs(photograph: Photograph, num_labels: int = 4, solver: Any = None, **options: Any) -> Job:
+    return _against_cuts(_problem(photograph, num_labels, **options), solver)
 
 
-def _masked(scene: Scene) -> Job:
-    radii = np.linalg.norm((np.moveaxis(np.indices(scene.shape), 0, -1) + 0.5) / scene.shape - 0.5, axis=-1)
-    return _pairs(scene, mask=radii < 0.3)
+def _masked(photograph: Photograph) -> Job:
+    radii = np.linalg.norm((np.moveaxis(np.indices(photograph.shape), 0, -1) + 0.5) / photograph.shape - 0.5, axis=-1)
+    return _pairs(photograph, mask=radii < 0.3)
 
 
-def _truncated(scene: Scene, power: int) -> Job:
+def _truncated(photograph: Photograph, power: int) -> Job:
     distances = np.abs(np.subtract.outer(np.arange(32), np.arange(32)))
-    problem = _problem(scene, 32, 4, table=np.minimum(distances**power, 9))
+    problem = _problem(photograph, 32, 4, table=np.minimum(distances**power, 9))
     return _against_cuts(problem._replace(unary=np.round(8 * problem.unary.clip(0, 20))))
 
 
-def _sweeps(scene: Scene, solver: Any, prior: Any = None, per_step: int = 1) -> Job:
-    unary = _problem(scene, 4).unary
+def _sweeps(photograph: Photograph, solver: Any, prior: Any = None, per_step: int = 1) -> Job:
+    unary = _problem(photograph, 4).unary
 
     def run() -> jax.Array:
         return mj.solve(mj.MRF(unary, prior or mj.Potts(1)), solver, key=jax.random.key(0)).num_steps
@@ -82,10 +82,10 @@ def _sweeps(scene: Scene, solver: Any, prior: Any = None, per_step: int = 1) -> 
     return _floor(run, unary, lambda steps: per_step * int(steps))
 
 
-def _cross_entropy(scene: Scene) -> Job:
+def _cross_entropy(photograph: Photograph) -> Job:
     """A step with 1,024 samples. A whole run takes time that grows with the square of the sites."""
-    unary = _problem(scene, 4).unary
-    solver = mj.CrossEntropy(samples_per_site=1024 / math.prod(scene.shape), max_steps=1)
+    unary = _problem(photograph, 4).unary
+    solver = mj.CrossEntropy(samples_per_site=1024 / math.prod(photograph.shape), max_steps=1)
     return _floor(
         lambda: mj.solve(mj.MRF(unary, mj.Potts(1)), solver, key=jax.random.key(0)).labels,
         unary[..., 0].copy(),
@@ -93,15 +93,15 @@ def _cross_entropy(scene: Scene) -> Job:
     )
 
 
-def _batch(scene: Scene) -> Job:
-    unaries = np.stack([_problem(scene._replace(seed=seed), 4).unary for seed in range(8)])
+def _batch(photograph: Photograph) -> Job:
+    unaries = np.stack([_problem(photograph._replace(seed=seed), 4).unary for seed in range(8)])
     single = jax.jit(lambda unary: mj.solve(mj.MRF(unary, mj.Potts(1))).labels)
     batch = jax.jit(jax.vmap(single))
     return Job(lambda: batch(unaries), "a loop", lambda _: (timed(lambda: list(map(single, unaries)), 2).best, ""))
 
 
-def _sample(scene: Scene) -> Job:
-    unary = _problem(scene, 4).unary
+def _sample(photograph: Photograph) -> Job:
+    unary = _problem(photograph, 4).unary
     return _floor(lambda: mj.sample(mj.MRF(unary, mj.Potts(1)), jax.random.key(0)), unary, lambda _: 100)
 
 
@@ -109,8 +109,8 @@ def _weighted(weight: jax.Array, unary: jax.Array) -> mj.MRF:
     return mj.MRF(unary, mj.Potts(weight))
 
 
-def _learn(scene: Scene, loss: Callable, passes: int) -> Job:
-    truth, unary = scene.noisy(4, _SIGMA)[0], _problem(scene, 4).unary
+def _learn(photograph: Photograph, loss: Callable, passes: int) -> Job:
+    truth, unary = photograph.noisy(4, _SIGMA)[0], _problem(photograph, 4).unary
     return _floor(
         lambda: mj.learn(_weighted, 0.5, unary[None], truth[None], loss=loss, steps=10).parameters,
         unary,
@@ -118,8 +118,8 @@ def _learn(scene: Scene, loss: Callable, passes: int) -> Job:
     )
 
 
-def _segment(scene: Scene) -> Job:
-    image = scene.noisy(3, _SIGMA)[1]
+def _segment(photograph: Photograph) -> Job:
+    image = photograph.noisy(3, _SIGMA)[1]
 
     def mixture(_: Any) -> tuple[float, str]:
         from sklearn.mixture import GaussianMixture
@@ -146,8 +146,10 @@ def _estimator(classifier: icpc.Classifier) -> Any:
     return discriminant_analysis.LinearDiscriminantAnalysis(solver="lsqr")
 
 
-def _training(scene: Scene, recipe: icpc.Recipe) -> Callable[[], icpc.Model]:
-    truths, images = zip(*(scene._replace(seed=1 + n).noisy(3, _SIGMA) for n in range(_TRAINING_IMAGES)), strict=True)
+def _training(photograph: Photograph, recipe: icpc.Recipe) -> Callable[[], icpc.Model]:
+    truths, images = zip(
+        *(photograph._replace(seed=1 + n).noisy(3, _SIGMA) for n in range(_TRAINING_IMAGES)), strict=True
+    )
     return functools.partial(icpc.fit, images, truths, recipe, key=jax.random.key(0))
 
 
@@ -157,16 +159,19 @@ def _with_peer(recipe: icpc.Recipe) -> icpc.Recipe:
     return recipe.replace(classifier=icpc.ScikitLearn(_estimator(recipe.classifier)), max_samples=cap)
 
 
-def _fit(scene: Scene, recipe: icpc.Recipe) -> Job:
+def _fit(photograph: Photograph, recipe: icpc.Recipe) -> Job:
     def peer(_: Any) -> tuple[float, str]:
-        return timed(_training(scene, _with_peer(recipe)), 1).best, ""
+        return timed(_training(photograph, _with_peer(recipe)), 1).best, ""
 
-    return Job(_training(scene, recipe), "scikit-learn", peer)
+    return Job(_training(photograph, recipe), "scikit-learn", peer)
 
 
-def _predict(scene: Scene, recipe: icpc.Recipe) -> Job:
+def _predict(photograph: Photograph, recipe: icpc.Recipe) -> Job:
     """The model learns from images of at most 128x128."""
-    small, (truth, image) = scene._replace(shape=tuple(min(n, 128) for n in scene.shape)), scene.noisy(3, _SIGMA)
+    small, (truth, image) = (
+        photograph._replace(shape=tuple(min(n, 128) for n in photograph.shape)),
+        photograph.noisy(3, _SIGMA),
+    )
 
     def predictor(recipe: icpc.Recipe) -> Callable[[], jax.Array]:
         model = _training(small, recipe)()
@@ -179,9 +184,9 @@ def _predict(scene: Scene, recipe: icpc.Recipe) -> Job:
     return Job(predictor(recipe), "scikit-learn", peer)
 
 
-def _load(scene: Scene) -> Job:
+def _load(photograph: Photograph) -> Job:
     folder = tempfile.TemporaryDirectory()
-    save_model(_training(scene, icpc.paper())(), path := Path(folder.name, "model"))
+    save_model(_training(photograph, icpc.paper())(), path := Path(folder.name, "model"))
     return Job(
         lambda: load_model(path).label_values,
         "reading",
@@ -189,8 +194,8 @@ def _load(scene: Scene) -> Job:
     )
 
 
-def _scores(scene: Scene) -> Job:
-    truth, image = scene.noisy(4, 0.2)
+def _scores(photograph: Photograph) -> Job:
+    truth, image = photograph.noisy(4, 0.2)
     found = np.rint(image).clip(0, 3).astype(np.int32)
 
     def run() -> Any:
@@ -216,13 +221,13 @@ def _recipe(classifier: icpc.Classifier) -> icpc.Recipe:
     return icpc.Recipe(features, context, classifier, icpc.PCA(8), max_samples=200_000)
 
 
-def jobs() -> dict[str, tuple[int, Callable[[Scene], Job]]]:
+def jobs() -> dict[str, tuple[int, Callable[[Photograph], Job]]]:
     """Each job's number of axes, and how to make it."""
     partial, cliques = functools.partial, mj.MultiLevelLogistic(0.7)
     recipes = {"paper": icpc.paper(position=False)}
     recipes |= {kind.__name__: _recipe(kind()) for kind in (icpc.Fisher, icpc.Quadratic, icpc.SVM, icpc.MLP)}
     recipes["5 neighbours"] = _recipe(icpc.NearestNeighbours(5))
-    planes: dict[str, Callable[[Scene], Job]] = {
+    planes: dict[str, Callable[[Photograph], Job]] = {
         "default": _pairs,
         "default, 2 labels": partial(_pairs, num_labels=2),
         "default, 32 labels": partial(_pairs, num_labels=32),
@@ -247,7 +252,7 @@ def jobs() -> dict[str, tuple[int, Callable[[Scene], Job]]]:
         "load_model": _load,
         "scores": _scores,
     }
-    volumes: dict[str, Callable[[Scene], Job]] = {
+    volumes: dict[str, Callable[[Photograph], Job]] = {
         "3-D default": _pairs,
         "3-D default, 26 neighbours": partial(_pairs, neighbours=26, weight=0.15),
         "3-D segment": _segment,

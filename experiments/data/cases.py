@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mrfjax.energies.likelihood import gaussian_unary
+from mrfjax.energies.mrf import MRF
 from mrfjax.io.image import describe_shape
 
 
@@ -19,6 +20,7 @@ class Case(NamedTuple):
         truth: Its true labels, if they are known.
         means, sigma: The classes' Gaussians. If they are given, the labels of `truth` are 0..K-1.
         counterpart: The row of a paper's table that it stands for.
+        mrf: Its whole energy, if the data set gives one. `image` then holds the unary costs.
     """
 
     name: str
@@ -27,11 +29,14 @@ class Case(NamedTuple):
     means: np.ndarray | None = None
     sigma: float | None = None
     counterpart: str = ""
+    mrf: MRF | None = None
 
     def with_gaussians(self) -> "Case":
         """This case with `means` and `sigma`: by default the true classes' means and pooled deviation."""
         if self.means is not None and self.sigma is not None:
             return self
+        if self.mrf is not None:
+            raise ValueError(f"{self.name} is an energy with no image: use experiment=graphs")
         if self.truth is None:
             raise ValueError(f"{self.name} needs true labels, or means and sigma")
         truth = np.searchsorted(np.unique(self.truth), self.truth)

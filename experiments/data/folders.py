@@ -12,6 +12,7 @@ from mrfjax import io
 from mrfjax.cli import batch
 from mrfjax.core.settings import require_count
 from mrfjax.experiments.data.mixture import fit_mixture
+from mrfjax.io import read_uai
 from mrfjax.io.folders import expand, list_images, match
 
 from .cases import Case, DataSet
@@ -107,3 +108,13 @@ def _taken(root: Path, parts: Parts[Item], num_train: int | None, num_test: int 
         if count is not None and count > len(part):
             raise io.FileError(f"{root}: {name} is {count}, but there are only {len(part)} images for it")
     return parts[0][:num_train], parts[1][:num_test]
+
+
+def networks(key: PRNGKeyArray, *, folder: str) -> DataSet:
+    """The energy of each UAI file."""
+    paths = sorted(path for path in Path(folder).rglob("[!.]*") if path.name.lower().endswith((".uai", ".uai.gz")))
+    if not paths:
+        raise missing(Path(folder), ".uai files", "some from the UAI inference competitions")
+    energies = {str(path.relative_to(folder)): read_uai(path) for path in paths}
+    cases = [Case(name, np.asarray(mrf.unary), mrf=mrf) for name, mrf in energies.items()]
+    return DataSet(cases, "Each energy is minus the logarithm of the product of a file's tables.")

@@ -24,7 +24,7 @@ _TIE = 5e-6
 _PICTURED = 4
 
 
-class Scene(NamedTuple):
+class Outcome(NamedTuple):
     """A case or its crop, with the trials on it."""
 
     case: Case
@@ -51,18 +51,18 @@ def compare(run: Run, *, title: str, paper: str | None, crop: int | None, vary: 
     quick = [entry for entry in entries if not isinstance(entry.solver, CrossEntropy)]
     data = run.load()
 
-    whole: list[Scene] = []
-    crops: list[Scene] = []
+    whole: list[Outcome] = []
+    crops: list[Outcome] = []
     for case in [case.with_gaussians() for case in data.cases]:
         cropped = crop is not None and len(quick) < len(entries) and max(case.image.shape) > crop
         if cropped:
             window = case.window([min(size, crop or size) for size in case.image.shape])
-            crops.append(Scene(window, run_trials(run, window, entries, {"region": "crop"})))
+            crops.append(Outcome(window, run_trials(run, window, entries, {"region": "crop"})))
         if trials := run_trials(run, case, quick if cropped else entries, {"region": "whole"}):
-            whole.append(Scene(case, trials))
+            whole.append(Outcome(case, trials))
 
     sections = [f"# {title}", data.description]
-    ran = {trial.entry.name for scene in whole + crops for trial in scene.trials}
+    ran = {trial.entry.name for outcome in whole + crops for trial in outcome.trials}
     if unable := [entry.name for entry in entries if entry.name not in ran]:
         sections.append(f"Left out, as they cannot handle this energy: {', '.join(unable)}.")
     if whole:
@@ -74,11 +74,13 @@ def compare(run: Run, *, title: str, paper: str | None, crop: int | None, vary: 
         )
         sections += _sections("Crops", crops, {}, note)
     count = _PICTURED // 2 if whole and crops else _PICTURED
-    pictured = [scene for scenes in (whole, crops) for scene in scenes[:: max(1, math.ceil(len(scenes) / count))]]
+    pictured = [
+        outcome for outcomes in (whole, crops) for outcome in outcomes[:: max(1, math.ceil(len(outcomes) / count))]
+    ]
     return Report(
-        [trial.row for scene in whole + crops for trial in scene.trials],
+        [trial.row for outcome in whole + crops for trial in outcome.trials],
         "\n\n".join(sections),
-        functools.partial(save_panels, rows=[_panels(scene) for scene in pictured]),
+        functools.partial(save_panels, rows=[_panels(outcome) for outcome in pictured]),
     )
 
 
@@ -94,17 +96,19 @@ def _variants(run: Run, vary: Mapping[str, Any]) -> list[Entry]:
     return [Entry(run.solver_name, dataclasses.replace(run.solver, **choice), choice) for choice in choices]
 
 
-def _sections(heading: str, scenes: Sequence[Scene], paper: Mapping[str, Figures], note: str = "") -> list[str]:
-    titles = list(dict.fromkeys(trial.entry.title for scene in scenes for trial in scene.trials))
-    exact = all(min(abs(trial.row["gap_percent"]) for trial in scene.trials) <= 100 * _TIE for scene in scenes)
+def _sections(heading: str, outcomes: Sequence[Outcome], paper: Mapping[str, Figures], note: str = "") -> list[str]:
+    titles = list(dict.fromkeys(trial.entry.title for outcome in outcomes for trial in outcome.trials))
+    exact = all(min(abs(trial.row["gap_percent"]) for trial in outcome.trials) <= 100 * _TIE for outcome in outcomes)
     bound = "exact minimum" if exact else "lower bound"
     energies, errors = [], []
-    lines = [(scene.case.name, scene.case.counterpart, [scene]) for scene in scenes] + [("mean", "mean", list(scenes))]
+    lines = [(outcome.case.name, outcome.case.counterpart, [outcome]) for outcome in outcomes] + [
+        ("mean", "mean", list(outcomes))
+    ]
     for name, counterpart, group in lines:
         theirs = paper.get(counterpart, Figures())
-        rows = {title: [row for scene in group for row in scene.rows(title)] for title in titles}
+        rows = {title: [row for outcome in group for row in outcome.rows(title)] for title in titles}
         energies.append(
-            {"case": name, bound: summary([scene.trials[0].row for scene in group], "lower_bound", 1)}
+            {"case": name, bound: summary([outcome.trials[0].row for outcome in group], "lower_bound", 1)}
             | {title: summary(rows[title], "energy", 1) for title in titles}
             | {"paper's BP": theirs.bp_energy, "paper's CE": theirs.ce_energy}
         )
@@ -114,20 +118,20 @@ def _sections(heading: str, scenes: Sequence[Scene], paper: Mapping[str, Figures
             | {"paper's BP": theirs.bp_error, "paper's CE": theirs.ce_error}
         )
     scale = "The paper's images and energy scale are not ours, so compare its solvers with each other." if paper else ""
-    sections = [f"## {heading}", note, markdown([_overall(scenes, title, bound) for title in titles])]
+    sections = [f"## {heading}", note, markdown([_overall(outcomes, title, bound) for title in titles])]
     sections += ["### Energy", scale, markdown(energies)]
-    if any(scene.case.truth is not None for scene in scenes):
+    if any(outcome.case.truth is not None for outcome in outcomes):
         sections += ["### Error, %", markdown(errors)]
     return [section for section in sections if section]
 
 
-def _overall(scenes: Sequence[Scene], title: str, bound: str) -> Row:
+def _overall(outcomes: Sequence[Outcome], title: str, bound: str) -> Row:
     """A solver's means over all cases, and how its mean energy in each compares with BP's."""
-    rows = [row for scene in scenes for row in scene.rows(title)]
+    rows = [row for outcome in outcomes for row in outcome.rows(title)]
     ratios = [
-        (mean(scene.rows(title), "energy") - mean(bp, "energy")) / (abs(mean(bp, "energy")) or 1)
-        for scene in scenes
-        if (bp := scene.rows("bp")) and scene.rows(title) and title != "bp"
+        (mean(outcome.rows(title), "energy") - mean(bp, "energy")) / (abs(mean(bp, "energy")) or 1)
+        for outcome in outcomes
+        if (bp := outcome.rows("bp")) and outcome.rows(title) and title != "bp"
     ]
     below, above = sum(ratio < -_TIE for ratio in ratios), sum(ratio > _TIE for ratio in ratios)
     return {
@@ -140,5 +144,7 @@ def _overall(scenes: Sequence[Scene], title: str, bound: str) -> Row:
     }
 
 
-def _panels(scene: Scene) -> list[Panel]:
-    return panels(scene.case, {trial.entry.title: trial.labels for trial in scene.trials if trial.row["repeat"] == 0})
+def _panels(outcome: Outcome) -> list[Panel]:
+    return panels(
+        outcome.case, {trial.entry.title: trial.labels for trial in outcome.trials if trial.row["repeat"] == 0}
+    )

@@ -53,6 +53,8 @@ def baselines(run: Run) -> list[Entry]:
 
 
 def energy_of(run: Run, case: Case) -> Energy:
+    if case.mrf is not None:
+        return case.mrf
     if run.energy is None:
         raise ValueError("this study needs an energy, such as energy=potts")
     if isinstance(run.energy, Prior):

@@ -6,6 +6,7 @@ copy their arguments, and keep a program out of the compilation cache.
 
 import contextlib
 import ctypes
+import functools
 import math
 import signal
 import threading
@@ -37,8 +38,8 @@ _Frame = _struct(header=_Header, api=ctypes.POINTER(_Api), context=_ADDRESS, sta
 
 _METADATA_EXTENSION, _UNKNOWN_ERROR, _API_VERSION = 1, 2, (0, 1)
 _DTYPES: dict[int, np.dtype] = {2: np.dtype(np.int8), 4: np.dtype(np.int32), 11: np.dtype(np.float32)}
-# A thousand passes over fewer values than this take well under a second.
-_SMALL = 2**17
+# A thousand passes of fewer operations than this take well under a second.
+_SMALL = 2**19
 
 _handlers: list[Any] = []
 _interruptions: list[BaseException] = []
@@ -54,7 +55,7 @@ def _arrays(buffers: Any) -> Iterator[np.ndarray]:
 
 
 def register(name: str, kernel: Callable[..., None]) -> None:
-    """Let `jax.ffi.ffi_call(name, ...)` run `kernel(*inputs, *outputs)`, which fills its outputs."""
+    """Let `call(name, ...)` run `kernel(*inputs, *outputs)`, which fills its outputs."""
 
     @ctypes.CFUNCTYPE(_ADDRESS, ctypes.POINTER(_Frame))
     def handler(pointer: Any) -> int | None:
@@ -83,19 +84,27 @@ def stop_if_interrupted(*_: np.ndarray) -> None:
         raise InterruptedError
 
 
+def call(name: str, shapes: Any, *arguments: Any) -> Any:
+    """Run a registered kernel, whose first output starts as its first argument."""
+    # A program that called Python after it had shut down would hang the process. At exit JAX waits for those with side
+    # effects, which start more slowly. `interruptible` waits itself.
+    options: dict[str, Any] = {"has_side_effect": not _listening.value, "vmap_method": "sequential"}
+    return jax.ffi.ffi_call(name, shapes, input_output_aliases={0: 0}, **options)(*arguments)
+
+
 register("mrfjax_checkpoint", stop_if_interrupted)
 
 
 def checkpoint(index: Int[Array, ""], size: float = math.inf) -> Int[Array, ""]:
     """`index`, from a loop that Ctrl-C ends here. It compiles to nothing outside `interruptible`.
 
-    An inner loop gives the `size` of its arrays. Small ones would be slowed by a checkpoint, and need none.
+    An inner loop gives the `size` of a pass, in operations. Small ones would be slowed by a checkpoint, and need none.
     """
     if not _listening.value or size < _SMALL:
         return index
     shape = jax.ShapeDtypeStruct((), np.int32)
-    call = jax.ffi.ffi_call("mrfjax_checkpoint", shape, input_output_aliases={0: 0}, vmap_method="sequential")
-    return lax.platform_dependent(index.astype(np.int32), cpu=call, default=lambda index: index)
+    ask = functools.partial(call, "mrfjax_checkpoint", shape)
+    return lax.platform_dependent(index.astype(np.int32), cpu=ask, default=lambda index: index)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Connected regions of a grid, by hooking and pointer jumping."""
+"""Connected regions of a grid or a graph, by hooking and pointer jumping."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh
-from jaxtyping import Array, Shaped
+from jaxtyping import Array, Bool, Int, Shaped
 
 from mrfjax.core import devices, grid
 from mrfjax.core.grid import Offset
@@ -60,3 +60,19 @@ def region_totals(
     names, _ = lax.while_loop(lambda carry: jnp.any(carry[0] != carry[1]), join, (names, unfused(least_nearby, names)))
     totals = table(jnp.zeros(nameless + 1, values.dtype), names, values, lambda at: at.add, jnp.sum)
     return look_up(totals, by_slab(names)).reshape(mask.shape)[:size]
+
+
+def listed_totals(values: Shaped[Array, " N"], members: Bool[Array, " N"], pairs: Int[Array, "2 E"]) -> Array:
+    """`region_totals` on a graph: for each of the `members`, the sum over those that `pairs` connect it to."""
+    joined = members[pairs[0]] & members[pairs[1]]
+
+    def join(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        names = carry[0][pairs]
+        parents = carry[0].at[names.max(0)].min(jnp.where(joined, names.min(0), len(members)))
+        parents = lax.while_loop(lambda parents: jnp.any(parents[parents] != parents), lambda p: p[p], parents)
+        return parents, jnp.any(parents != carry[0])
+
+    names, _ = lax.while_loop(
+        lambda carry: carry[1], join, (jnp.arange(len(members), dtype=jnp.int32), jnp.bool_(True))
+    )
+    return jnp.zeros_like(values).at[names].add(values)[names]

@@ -1,7 +1,9 @@
 """Every workaround for XLA, each with its reason, and every choice that depends on the back end.
 
 The CPU back end recomputes a cheap-looking producer inside each of its consumers, and does not vectorise a loop that
-has a `dynamic_slice` fused into it. Either makes our inner loops ten times slower or more.
+has a `dynamic_slice` fused into it. Either makes our inner loops ten times slower or more. Code elsewhere keeps to
+three more rules for it: slice a computation's inputs, not its result; unroll reductions over a few labels, as
+`energies/labelwise.py` does; and keep the last axis longer than 16. Each distinct kernel takes about 15 ms to compile.
 
 `vmap` gives each member of a batch its own copy of a `while_loop`'s counter. Branches on that counter then run both
 ways, and inner loops select between whole arrays in every iteration. `any_in_batch` and `if_running` keep it shared.

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from mrfjax.core.grid import Offset
 from mrfjax.core.values import as_float, as_offsets, as_pytree
-from mrfjax.energies.graph import Factor
+from mrfjax.energies.factors import Factor
 from mrfjax.energies.mrf import Prior
 
 

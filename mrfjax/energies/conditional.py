@@ -11,18 +11,15 @@ from jaxtyping import Array, Bool, Float, Int
 from mrfjax.core import grid
 from mrfjax.core.grid import Offset, trailing
 from mrfjax.core.xla import fold, unfused
-from mrfjax.energies.graph import FORBIDDEN, Edges, Factor, FactorGraph, Table, weighted
+from mrfjax.energies.colouring import colouring
+from mrfjax.energies.factors import FORBIDDEN, Edges, Factor, Table, weighted
+from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import for_each_label, lesser
 
 
 def _bounded(costs: Array) -> Array:
     """In this order, `lesser` keeps a NaN, which a loss has to show."""
     return lesser(jnp.float32(FORBIDDEN), costs)
-
-
-def colouring(graph: FactorGraph) -> tuple[Int[Array, "*grid"], int]:
-    """A colour for each site, such that sites of one colour share no clique, and the number of colours."""
-    return grid.colouring(graph.shape, [factor.sites for factor in graph.factors])
 
 
 def conditional_costs(
@@ -33,6 +30,9 @@ def conditional_costs(
     `chosen` marks sites that share no clique. The result then holds only at those, and may come much sooner.
     """
     each_label = trailing(jnp.arange(graph.num_labels, dtype=labels.dtype), labels.ndim + 1)
+    costs = graph.unary + graph.dense_costs(graph.one_hot(labels)) if graph.dense else graph.unary
+    if graph.listed:
+        return sum((_listed_costs(factor, labels, each_label.ravel()) for factor in graph.factors), costs)
 
     reach = graph.reach
     # Slices of padded arrays vectorise, and shifts do not.
@@ -49,7 +49,7 @@ def conditional_costs(
         for edges, weight in zip(graph.edges, weights, strict=True)
         for end in zip(edges.sites, edges.ends(), strict=True)
     ]
-    costs = fold(add, ends, graph.unary + graph.dense_costs(graph.one_hot(labels)) if graph.dense else graph.unary)
+    costs = fold(add, ends, costs)
     cliques = [factor for factor in graph.factors if not isinstance(factor, Edges)]
     if not cliques:
         return costs
@@ -62,6 +62,16 @@ def conditional_costs(
         return costs + of_cliques(chosen)
     colours, count = colouring(graph)
     return lax.fori_loop(0, count, lambda colour, costs: costs + of_cliques(colours == colour), costs)
+
+
+def _listed_costs(factor: Factor, labels: Int[Array, " N"], each_label: Int[Array, " K"]) -> Float[Array, "K N"]:
+    held = [jnp.broadcast_to(own[:, None], (len(own), len(each_label))) for own in factor.incidence.at_sites(labels)]
+    trial = jnp.broadcast_to(each_label, held[0].shape)
+    parts = (
+        factor.incidence.to_site(_bounded(factor.costs_of([*held[:place], trial, *held[place + 1 :]])), place)
+        for place in range(len(held))
+    )
+    return functools.reduce(jnp.add, parts).T
 
 
 def _clique_costs(graph: FactorGraph, cliques: list[Factor], labels: Array) -> Float[Array, "*grid"]:
@@ -85,15 +95,26 @@ def expected_costs(graph: FactorGraph, probabilities: Float[Array, "K *grid"]) -
     outside the mask, that is right up to a constant at each site.
     """
 
-    def add(costs: Array, end: tuple[Offset, Array, Table]) -> Array:
-        offset, weight, table = end
-        theirs, weight = grid.shift(probabilities, (0, *offset)), _bounded(weight)
-        values = _bounded(table.values)
+    def of_edges(theirs: Array, weight: Array, table: Table) -> Array:
+        weight, values = _bounded(weight), _bounded(table.values)
         if table.band == 0:
-            penalty = for_each_label(_bounded(weight * values[0, -1]), len(costs))
-            return costs + trailing(penalty, costs.ndim) * (1 - theirs)
-        mean = jnp.tensordot(values, theirs, 1, precision="highest")
-        return costs + _bounded(for_each_label(weight, len(costs)) * mean)
+            return trailing(for_each_label(_bounded(weight * values[0, -1]), len(theirs)), theirs.ndim) * (1 - theirs)
+        if values.ndim > 2:
+            mean = (values * theirs[None]).sum(1)
+        else:
+            mean = jnp.tensordot(values, theirs, 1, precision="highest")
+        return _bounded(for_each_label(weight, len(theirs)) * mean)
+
+    def add_shifted(costs: Array, end: tuple[Offset, Array, Table]) -> Array:
+        return costs + of_edges(grid.shift(probabilities, (0, *end[0])), *end[1:])
+
+    def add_listed(costs: Array, edges: Edges) -> Array:
+        for place, table in enumerate((edges.potential, edges.potential.transposed())):
+            theirs = edges.incidence.at_site(probabilities, 1 - place, lead=1)
+            costs += edges.incidence.to_site(of_edges(theirs, edges.weight, table), place, lead=1)
+        return costs
 
     costs = graph.unary + graph.dense_costs(probabilities) if graph.dense else graph.unary
-    return fold(add, [end for edges in graph.edges for end in edges.ends()], costs)
+    if graph.listed:
+        return functools.reduce(add_listed, graph.edges, costs)
+    return fold(add_shifted, [end for edges in graph.edges for end in edges.ends()], costs)

@@ -1,6 +1,7 @@
 """Energies: functions of a labelling, which solvers minimise."""
 
 import abc
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
@@ -15,7 +16,10 @@ from mrfjax.core import devices, grid
 from mrfjax.core.grid import Shape
 from mrfjax.core.values import as_float, as_mask, as_pytree, is_concrete
 from mrfjax.core.xla import unfused
-from mrfjax.energies.graph import DenseTerm, Edges, Factor, FactorGraph
+from mrfjax.energies.colouring import independent_sets
+from mrfjax.energies.factors import Factor
+from mrfjax.energies.graph import DenseTerm, FactorGraph
+from mrfjax.energies.incidence import Members
 from mrfjax.energies.labelwise import least
 
 
@@ -25,6 +29,9 @@ class Prior(eqx.Module):
     @abc.abstractmethod
     def factors(self, mask: Bool[Array, "*grid"], num_labels: int) -> Sequence[Factor | DenseTerm]:
         """The terms on this grid, each made by `Factor.place`."""
+
+    def check(self, shape: Shape) -> None:
+        """Raise if the prior's values do not suit this grid. `MRF` calls this while they can still be read."""
 
     def specialised(self) -> "Prior":
         """The same prior, with any structure in its values made static. `solve` calls this before it traces."""
@@ -52,6 +59,7 @@ class MRF(eqx.Module):
         for prior in priors:
             if not isinstance(prior, Prior):
                 raise TypeError(f"expected a prior such as Potts(1.0), but got {type(prior).__name__}")
+            prior.check(self.shape)
         self.priors = priors
         self.mask = None if mask is None else jnp.asarray(as_mask(mask))
         if self.mask is not None and self.mask.shape != self.shape:
@@ -73,6 +81,8 @@ class MRF(eqx.Module):
         inside = devices.split(self.inside, mesh)
         terms = [term for prior in self.priors for term in prior.factors(inside, self.num_labels)]
         factors = tuple(term.tabulated(self.num_labels) for term in terms if isinstance(term, Factor))
+        if any(isinstance(factor.incidence, Members) for factor in factors):
+            factors = tuple(listed for listed in map(Factor.as_list, factors) if listed.weight.size)
         return factors, tuple(term for term in terms if isinstance(term, DenseTerm))
 
     def graph(self, mesh: Mesh | None = None) -> tuple[FactorGraph, Float[Array, ""]]:
@@ -84,10 +94,13 @@ class MRF(eqx.Module):
         floor = unfused(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
         (given, dense), factors, constant = self.terms(mesh), [], floor.sum()
         for factor in given:
-            factor, least_cost = factor.lowered() if isinstance(factor, Edges) else (factor, 0)
+            factor, least_cost = factor.lowered()
             factors.append(factor)
             constant += least_cost
-        return FactorGraph(unary - floor[None], tuple(factors), devices.split(self.inside, mesh), mesh, dense), constant
+        graph = FactorGraph(unary - floor[None], tuple(factors), devices.split(self.inside, mesh), mesh, dense)
+        if graph.listed:
+            graph = dataclasses.replace(graph, colours=independent_sets([f.incidence for f in factors], *self.shape))
+        return graph, constant
 
     def __call__(self, labels: ArrayLike) -> Float[Array, ""]:
         """The energy. A label outside 0..K-1 is an error, or gives NaN under `jit`."""
@@ -98,6 +111,7 @@ def invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Bool[Array,
     """Messages about costs that define no energy, each with whether it applies."""
     arrays = [factor.weight for factor in graph.factors] + [f.potentials(graph.num_labels) for f in graph.factors]
     return {
+        "an edge is a self-loop, or holds a site that is out of range": _has_faulty_sites(graph),
         "the costs of a site or an edge are NaN, -inf or all infinite: mend them, or leave it out of the mask": (
             ~jnp.isfinite(constant)
         ),
@@ -107,6 +121,10 @@ def invalid_values(graph: FactorGraph, constant: Array) -> dict[str, Bool[Array,
     }
 
 
+def _has_faulty_sites(graph: FactorGraph) -> Bool[Array, ""]:
+    return jnp.array([f.incidence.is_faulty() for f in graph.factors if isinstance(f.incidence, Members)], bool).any()
+
+
 @jax.jit
 def _mrf_energy(mrf: MRF, labels: Array) -> Array:
     labels = jnp.where(mrf.inside, labels, 0)
@@ -114,7 +132,7 @@ def _mrf_energy(mrf: MRF, labels: Array) -> Array:
     factors, dense = mrf.terms()
     graph = FactorGraph(unary, factors, mrf.inside, dense=dense)
     energy = graph.costs(grid.pad(labels, [0] * labels.ndim, graph.reach)).sum()
-    return jnp.where(jnp.all((labels >= 0) & (labels < mrf.num_labels)), energy, jnp.nan)
+    return jnp.where(jnp.all((labels >= 0) & (labels < mrf.num_labels)) & ~_has_faulty_sites(graph), energy, jnp.nan)
 
 
 class BlackBox(eqx.Module):

@@ -8,12 +8,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mrfjax.core import grid
-from mrfjax.core.grid import Offset
+from mrfjax.core.grid import Offset, Shape
 from mrfjax.core.values import as_float, as_offsets, is_concrete
-from mrfjax.energies.graph import Factor, Table
+from mrfjax.energies.factors import Factor, Table
+from mrfjax.energies.incidence import as_members, require_on_grid
 from mrfjax.energies.mrf import Prior
 
 Weights = ArrayLike | Sequence[ArrayLike]
@@ -30,14 +31,22 @@ class PairPrior(Prior):
             The default is one offset per axis.
         spacing: The size of a voxel on each axis. Each weight is divided by its edge's length, in units
             of the finest spacing.
+        edges: `(E, 2)` pairs of sites, for any graph in place of the grid. The unary costs then have shape (N, K),
+            and `weights` is one number or E. An edge that is listed twice counts twice.
     """
 
     weights: Array | tuple[Array, ...]
     spacing: Array | None
+    edges: Int[Array, "E 2"] | None
     neighbours: int | tuple[Offset, ...] | None = eqx.field(static=True)
 
-    def __init__(self, weights: Weights, neighbours: Neighbours, spacing: ArrayLike | None):
-        self.weights = tuple(map(as_float, weights)) if isinstance(weights, tuple | list) else as_float(weights)
+    def __init__(self, weights: Weights, neighbours: Neighbours, spacing: ArrayLike | None, edges: ArrayLike | None):
+        if edges is not None and not (neighbours is None and spacing is None):
+            raise ValueError("neighbours and spacing describe a grid: with edges, put them in the weights")
+        self.edges = None if edges is None else as_members("edges", edges, 2)
+        self.weights = (
+            tuple(map(as_float, weights)) if isinstance(weights, tuple | list) and edges is None else as_float(weights)
+        )
         self.neighbours = _static(neighbours)
         self.spacing = None if spacing is None else as_float(spacing)
         if self.spacing is not None and is_concrete(self.spacing) and not np.all(np.asarray(self.spacing) > 0):
@@ -47,7 +56,14 @@ class PairPrior(Prior):
     def potential(self, num_labels: int) -> Table:
         """The cost of each pair of labels."""
 
+    def check(self, shape: Shape) -> None:
+        if self.edges is not None:
+            require_on_grid("edges", self.edges, shape)
+
     def factors(self, mask: Bool[Array, "*grid"], num_labels: int) -> list[Factor]:
+        if self.edges is not None:
+            table = self.potential(num_labels)
+            return [Factor.listed(self.edges, jnp.asarray(self.weights), table, mask)] if len(self.edges) else []
         offsets = grid.neighbourhood(self.neighbours, mask.ndim)
         shared = not isinstance(self.weights, tuple) and self.weights.ndim == 0
         weights = [jnp.asarray(self.weights)] * len(offsets) if shared else list(self.weights)
@@ -88,8 +104,15 @@ class Structured(Prior):
 class Potts(PairPrior):
     """`weight` for each edge whose labels differ. Eq. 4 of Wu and Chung counts edges twice: it is `Potts(2.0)`."""
 
-    def __init__(self, weight: Weights = 1.0, *, neighbours: Neighbours = None, spacing: ArrayLike | None = None):
-        super().__init__(weight, neighbours, spacing)
+    def __init__(
+        self,
+        weight: Weights = 1.0,
+        *,
+        neighbours: Neighbours = None,
+        spacing: ArrayLike | None = None,
+        edges: ArrayLike | None = None,
+    ):
+        super().__init__(weight, neighbours, spacing, edges)
 
     def potential(self, num_labels: int) -> Table:
         return Table(1 - jnp.eye(num_labels, dtype=jnp.float32), band=0)
@@ -106,8 +129,9 @@ class _Truncated(PairPrior):
         *,
         neighbours: Neighbours = None,
         spacing: ArrayLike | None = None,
+        edges: ArrayLike | None = None,
     ):
-        super().__init__(weight, neighbours, spacing)
+        super().__init__(weight, neighbours, spacing, edges)
         self.cutoff = float(cutoff)
         if not self.cutoff > 0:
             raise ValueError(f"the cutoff must be positive, but got {cutoff}")
@@ -130,9 +154,12 @@ class TruncatedQuadratic(_Truncated):
 
 
 class Pairwise(PairPrior):
-    """`weight * table[a, b]` for an edge with labels `a` and `b`. The table may be asymmetric or hold `inf`."""
+    """`weight * table[a, b]` for an edge with labels `a` and `b`. The table may be asymmetric or hold `inf`.
 
-    table: Float[Array, "K K"]
+    With `edges`, it may also be `(E, K, K)`, a table for each.
+    """
+
+    table: Float[Array, "*E K K"]
 
     def __init__(
         self,
@@ -141,11 +168,14 @@ class Pairwise(PairPrior):
         *,
         neighbours: Neighbours = None,
         spacing: ArrayLike | None = None,
+        edges: ArrayLike | None = None,
     ):
-        super().__init__(weights, neighbours, spacing)
+        super().__init__(weights, neighbours, spacing, edges)
         self.table = as_float(table)
 
     def potential(self, num_labels: int) -> Table:
+        if self.edges is not None:
+            return Table.for_each(self.table, num_labels, *self.edges.shape)
         if self.table.shape != (num_labels, num_labels):
             raise ValueError(f"{num_labels} labels need a {num_labels}x{num_labels} table, not {self.table.shape}")
         return Table(self.table)

@@ -1,5 +1,6 @@
 """Differentiable measures of how well an MRF explains a labelling."""
 
+import dataclasses
 import functools
 
 import jax
@@ -12,6 +13,9 @@ from mrfjax.energies.conditional import conditional_costs, expected_costs
 from mrfjax.energies.labelwise import above_least, boltzmann, for_each_label, pick, soft_least
 from mrfjax.energies.mrf import MRF
 from mrfjax.solvers.mean_field import mean_field_sweep
+
+# A gradient needs a loop of fixed length. Meshes take about seven colours; beyond these, some neighbours move together.
+_COLOURS = 8
 
 
 def pseudo_likelihood_loss(mrf: MRF, labels: ArrayLike) -> Float[Array, ""]:
@@ -34,6 +38,7 @@ def mean_field_logits(mrf: MRF, sweeps: int = 5) -> Float[Array, "*grid K"]:
     graph, _ = mrf.graph()
     if len(graph.edges) < len(graph.factors):
         raise ValueError("mean field cannot handle cliques other than pairs; pseudo_likelihood_loss can")
+    graph = dataclasses.replace(graph, num_colours=_COLOURS)
     # Only each sweep's input is kept for the backward pass.
     sweep = jax.checkpoint(mean_field_sweep)
     probabilities = lax.fori_loop(0, sweeps, lambda _, previous: sweep(graph, previous), boltzmann(graph.unary))

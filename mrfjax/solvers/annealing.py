@@ -1,7 +1,7 @@
 """Gibbs sampling and simulated annealing (Geman and Geman, 1984)."""
 
 import functools
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,11 @@ from mrfjax.energies.labelwise import odds
 from mrfjax.energies.mrf import MRF, invalid_values
 from mrfjax.solvers import icm, sampling
 from mrfjax.solvers.base import Scope, Solver, Step, number, static
+from mrfjax.solvers.crossover import crossover
 from mrfjax.solvers.icm import Labels
+
+# The last steps are left for ICM to reach a local minimum.
+_COOLING_SHARE = 0.9
 
 
 def _boltzmann(costs: Float[Array, "K *grid"], temperature: Array, uniform: Float[Array, "*grid"]) -> Labels:
@@ -57,6 +61,13 @@ def _sample(mrf: MRF, key: Array, sweeps: Array, temperature: Array) -> tuple[La
     return labels.astype(jnp.int32), invalid_values(graph, constant)
 
 
+class State(NamedTuple):
+    labels: Labels
+    best: Labels
+    """Of the rounds so far."""
+    coupling: Float[Array, ""]
+
+
 class SimulatedAnnealing(Solver):
     """Gibbs sweeps at a falling temperature, then ICM. It takes any local energy.
 
@@ -64,11 +75,14 @@ class SimulatedAnnealing(Solver):
 
     Args:
         hot, cold: The first and last temperature, as multiples of the priors' typical strength.
+        rounds: How many times to heat and cool within `max_steps`. Each round starts from the best labelling, which
+            then takes the regions that came out better.
     """
 
     hot: ArrayLike = number(1.0)
     cold: ArrayLike = number(0.05)
     max_steps: int = static(1000)
+    rounds: int = static(1)
 
     name: ClassVar = "annealing"
     scope: ClassVar = Scope.LOCAL
@@ -77,20 +91,30 @@ class SimulatedAnnealing(Solver):
     def __check_init__(self) -> None:
         require_range("hot", self.hot, "(0, inf)")
         require_range("cold", self.cold, "(0, inf)")
+        require_count("rounds", self.rounds, 1, max(self.max_steps, 1))
 
-    def init(self, graph: FactorGraph, key: Array) -> tuple[Labels, Array]:
-        return graph.favourites(), graph.coupling
+    def init(self, graph: FactorGraph, key: Array) -> State:
+        return self.init_from(graph, key, graph.favourites())
 
-    def init_from(self, graph: FactorGraph, key: Array, labels: Labels) -> tuple[Labels, Array]:
-        return labels, graph.coupling
+    def init_from(self, graph: FactorGraph, key: Array, labels: Labels) -> State:
+        return State(labels, labels, graph.coupling)
 
-    def step(self, graph: FactorGraph, state: tuple[Labels, Array], key: Array, index: Array) -> Step:
-        old, coupling = state
-        cooled = index / (0.9 * self.max_steps)
+    def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
+        old, best, coupling = state
+        length = self.max_steps // self.rounds
+        # The steps that do not fill a round belong to the last.
+        last = index >= (self.rounds - 1) * length
+        within = jnp.where(last, index - (self.rounds - 1) * length, index % length)
+        cooled = within / (_COOLING_SHARE * length)
         temperature = coupling * self.hot * (self.cold / self.hot) ** cooled
         labels = lax.cond(
             cooled < 1,
             lambda: gibbs_sweep(graph, old, temperature, key),
             lambda: icm.sweep(graph, old, icm.mode),
         )
-        return Step((labels, coupling), labels, graph(labels), converged=(cooled >= 1) & jnp.all(labels == old))
+        if self.rounds > 1:
+            merge = (cooled >= 1) & (jnp.all(labels == old) | (within == length - 1))
+            labels = lax.cond(merge, lambda: crossover(graph, best, labels), lambda: labels)
+            best = jnp.where(merge, labels, best)
+        converged = last & (cooled >= 1) & jnp.all(labels == old)
+        return Step(State(labels, best, coupling), labels, graph(labels), converged)

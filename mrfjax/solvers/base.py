@@ -46,6 +46,8 @@ class Solver(eqx.Module):
     """For `--solver` and Hydra. A solver in this folder is found by it."""
     scope: ClassVar[Scope]
     stochastic: ClassVar[bool] = False
+    needs_grid: ClassVar[bool] = False
+    """Whether it cannot handle listed edges."""
     takes_dense: ClassVar[bool] = False
     """Whether it can handle a `DenseTerm`."""
     splits_grid: ClassVar[bool] = True

@@ -3,6 +3,7 @@
 from mrfjax.core.plugins import find
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.mrf import Opaque
+from mrfjax.solvers.annealing import SimulatedAnnealing
 from mrfjax.solvers.base import Scope, Solver
 from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy
 from mrfjax.solvers.cross_entropy.tiled import TiledCrossEntropy
@@ -22,7 +23,10 @@ def best_solver(problem: FactorGraph | Opaque) -> Solver:
         return CrossEntropy()
     if problem.dense:
         return MeanField()
-    return MessagesThenCuts() if scope_of(problem) == Scope.PAIRWISE else TiledCrossEntropy()
+    if scope_of(problem) == Scope.PAIRWISE:
+        return MessagesThenCuts()
+    # Many short, hot rounds get far closer on a superpixel graph than one long one.
+    return SimulatedAnnealing(hot=2, max_steps=2400, rounds=40) if problem.listed else TiledCrossEntropy()
 
 
 def require_able(solver: Solver, problem: FactorGraph | Opaque) -> None:
@@ -37,4 +41,6 @@ def require_able(solver: Solver, problem: FactorGraph | Opaque) -> None:
 def _lack(kind: type[Solver], problem: FactorGraph | Opaque) -> str | None:
     if scope_of(problem) > kind.scope:
         return "a BlackBox" if isinstance(problem, Opaque) else "cliques other than pairs"
+    if isinstance(problem, FactorGraph) and problem.listed and kind.needs_grid:
+        return "listed edges"
     return "a dense prior" if isinstance(problem, FactorGraph) and problem.dense and not kind.takes_dense else None

@@ -8,11 +8,12 @@ import itertools
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from mrfjax.core import grid
-from mrfjax.core.grid import Offset
-from mrfjax.core.regions import region_totals
-from mrfjax.energies.graph import FORBIDDEN, FactorGraph
+from mrfjax.core.regions import listed_totals, region_totals
+from mrfjax.energies.factors import FORBIDDEN
+from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import pick
 from mrfjax.solvers.icm import Labels
 
@@ -22,14 +23,20 @@ def crossover(graph: FactorGraph, old: Labels, new: Labels) -> Labels:
     differs = old != new
     padded = [grid.pad(labels, [0] * old.ndim, graph.reach) for labels in (old, new)]
     change = jnp.where(differs, pick(graph.unary, new) - pick(graph.unary, old), 0)
-    steps: set[Offset] = set()
     for factor in graph.factors:
         before, after = (jnp.minimum(factor.costs(labels), FORBIDDEN) for labels in padded)
         unclaimed = after - before
         # A clique's change goes to the first of its sites that differs.
-        for site in factor.sites:
-            claims = grid.shift(differs, site)
-            change += grid.shift(jnp.where(claims, unclaimed, 0), [-step for step in site])
+        for place, claims in enumerate(factor.incidence.at_sites(differs)):
+            change += factor.incidence.to_site(jnp.where(claims, unclaimed, 0), place)
             unclaimed = jnp.where(claims, 0, unclaimed)
-        steps |= {tuple(np.subtract(a, b).tolist()) for a, b in itertools.permutations(factor.sites, 2)}
-    return jnp.where(differs & (region_totals(change, differs, sorted(steps), graph.mesh) < 0), new, old)
+    return jnp.where(differs & (_region_totals(graph, change, differs) < 0), new, old)
+
+
+def _region_totals(graph: FactorGraph, change: Array, differs: Array) -> Array:
+    if graph.listed:
+        numbers = jnp.arange(len(differs), dtype=jnp.int32)
+        pairs = (pair for f in graph.factors for pair in itertools.combinations(f.incidence.at_sites(numbers), 2))
+        return listed_totals(change, differs, jnp.concatenate([jnp.stack(pair) for pair in pairs], axis=1))
+    offsets = (pair for factor in graph.factors for pair in itertools.permutations(factor.sites, 2))
+    return region_totals(change, differs, sorted({tuple(np.subtract(*pair).tolist()) for pair in offsets}), graph.mesh)

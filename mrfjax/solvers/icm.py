@@ -8,7 +8,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from mrfjax.core.xla import unfused
-from mrfjax.energies.conditional import colouring, conditional_costs
+from mrfjax.energies.colouring import colouring
+from mrfjax.energies.conditional import conditional_costs
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import cheapest, pick
 from mrfjax.solvers.base import Scope, Solver, Step, static

@@ -9,7 +9,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from mrfjax.core.settings import require_range
 from mrfjax.core.xla import unfused
-from mrfjax.energies.conditional import colouring, expected_costs
+from mrfjax.energies.colouring import colouring
+from mrfjax.energies.conditional import expected_costs
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import above_least, boltzmann, leaning_to, likeliest, normalised, odds
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static

@@ -4,8 +4,10 @@ Messages settle most labels cheaply where sites have evidence of their own, but 
 evidence has to travel. Cuts are the other way round. So messages run while they pay, and cuts finish and check.
 """
 
+import functools
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
@@ -14,12 +16,14 @@ from mrfjax.core import loop
 from mrfjax.core.loop import Iterate, Status
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import greater, least
+from mrfjax.solvers import icm
+from mrfjax.solvers.base import Step
 from mrfjax.solvers.crossover import crossover
 from mrfjax.solvers.graph_cut.expansion import is_exact
 from mrfjax.solvers.graph_cut.graph_cut import GraphCut, State
 from mrfjax.solvers.icm import Labels
 from mrfjax.solvers.message_passing import tree_reweighted
-from mrfjax.solvers.message_passing.lattice import unsuited
+from mrfjax.solvers.message_passing.bipartite import unsuited
 from mrfjax.solvers.message_passing.tree_reweighted import TreeReweighted
 
 # `TreeReweighted.patience`. With a metric it sets only the time at which exact cuts take over, and this is about the
@@ -44,12 +48,23 @@ class MessagesThenCuts(GraphCut):
             return super().init(graph, key)
         indifferent = least(graph.unary.__getitem__, graph.num_labels, greater) == 0
         cuts_suffice = (graph.num_labels <= 2) | (2 * jnp.sum(indifferent & graph.inside) > graph.num_sites)
-        return _after_messages(graph, graph.favourites(), cuts_suffice)
+        return _after_messages(graph, super().init(graph, key).labels, cuts_suffice)
 
     def init_from(self, graph: FactorGraph, key: Array, labels: Labels) -> State:
         if _has_metric_form(graph):
             return super().init_from(graph, key, labels)
         return _after_messages(graph, labels, jnp.bool_(True))._replace(energy=graph(labels))
+
+    def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
+        cut = super().step(graph, state, key, index)
+        if _has_metric_form(graph):
+            return cut
+        # An expansion that overstates some costs can miss the gain of a single site.
+        labels = lax.cond(is_exact(graph), lambda: cut.labels, lambda: icm.sweep(graph, cut.labels, icm.mode, times=2))
+        energy = graph(labels)
+        gained = jnp.any(labels != cut.labels) & (energy < cut.energy)
+        polished = Step(cut.state._replace(labels=labels, energy=energy), labels, energy, jnp.bool_(False))
+        return jax.tree.map(functools.partial(jnp.where, gained), polished, cut)
 
 
 def _has_metric_form(graph: FactorGraph) -> bool:

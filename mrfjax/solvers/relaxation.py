@@ -7,7 +7,8 @@ from jaxtyping import Array, ArrayLike
 
 from mrfjax.core.settings import require_range
 from mrfjax.core.xla import unfused
-from mrfjax.energies.graph import FORBIDDEN, FactorGraph
+from mrfjax.energies.factors import FORBIDDEN
+from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import boltzmann, leaning_to, lesser, likeliest, normalised, total
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, static
 from mrfjax.solvers.mean_field import Field, sweep

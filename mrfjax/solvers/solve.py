@@ -20,6 +20,7 @@ from mrfjax.core.grid import Shape
 from mrfjax.core.loop import Iterate, Progress, Status
 from mrfjax.core.values import is_concrete, raise_if_any
 from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.hyperedges import Hyperedges
 from mrfjax.energies.labelwise import label_dtype
 from mrfjax.energies.mrf import MRF, BlackBox, Energy, Opaque, checked_labels, invalid_values
 from mrfjax.energies.pairwise import PairPrior, Structured
@@ -137,7 +138,9 @@ def solve(
 
 def _fills_the_cache(energy: Energy) -> bool:
     """Whether a batch is solved sooner one by one. Larger cliques never are: their functions may hide a batch."""
-    pairs = isinstance(energy, MRF) and all(isinstance(prior, PairPrior | Structured) for prior in energy.priors)
+    pairs = isinstance(energy, MRF) and all(
+        isinstance(prior, PairPrior | Structured | Hyperedges) for prior in energy.priors
+    )
     alone = jax.default_backend() == "cpu" and jax.device_count() == 1
     return pairs and alone and math.prod(energy.shape) * energy.num_labels >= _COSTS_IN_CACHE
 

@@ -127,3 +127,9 @@ def test_icpc_is_scored_beside_plain_classification_and_the_paper(study):
     plain = mj.icpc.predict(model, data.cases[0].image, key=seed).initial_labels
     assert float(rows[0]["error_percent"]) == pytest.approx(100 * np.mean(plain != data.cases[0].truth))
     assert "| 25 | 14 |" in Path("out/table.md").read_text(encoding="utf-8")
+
+
+def test_a_folder_of_uai_files_is_minimised(study, tmp_path):
+    (tmp_path / "pair.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 8 4", encoding="utf-8")
+    (row,) = study(f"experiment=graphs data.folder={tmp_path} solver=icm")
+    assert row["case"] == "pair.uai" and float(row["energy"]) == pytest.approx(-2.07944)

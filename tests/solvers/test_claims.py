@@ -184,3 +184,21 @@ except KeyboardInterrupt:
             assert child.communicate(timeout=120)[0] == f"{mj.Status.CONVERGED:d}\n"
         finally:
             child.kill()
+
+
+def test_extreme_costs_keep_a_cut_exact():
+    def labels(unary, prior):
+        return mj.solve(mj.MRF(np.float32(unary), prior), mj.GraphCut()).labels.tolist()
+
+    # The middle site is tied to both seeds, so only its own cost decides.
+    ties = mj.Pairwise([[0, 2], [1, 0]], [np.float32([1e9, 1e9])])
+    assert labels([[0, np.inf], [5, 0], [np.inf, 0]], ties) == [0, 1, 1]
+    assert labels([[0, np.inf], [0, 5], [np.inf, 0]], ties) == [0, 0, 1]
+    # No weight is so small that a forbidden pair is allowed.
+    assert labels([[0, 3], [4, 0], [0, 1]], mj.Pairwise([[0, np.inf], [0, 0]], [np.float32([1e-33, 0])])) == [1, 1, 0]
+
+
+def test_a_huge_table_entry_acts_as_an_infinite_one():
+    unary, steps = plain.noisy_blobs((48, 48), 4, 0.7, seed=0)[1], np.abs(np.subtract.outer(range(4), range(4)))
+    solved = jax.jit(lambda table: mj.solve(mj.MRF(unary, mj.Pairwise(table))).labels)
+    np.testing.assert_array_equal(*(solved(np.where(steps > 1, huge, steps)) for huge in (1e9, np.inf)))

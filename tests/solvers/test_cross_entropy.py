@@ -8,7 +8,7 @@ from scipy import stats
 
 import mrfjax as mj
 from mrfjax.solvers import sampling
-from mrfjax.solvers.cross_entropy.cross_entropy import Population
+from mrfjax.solvers.cross_entropy.population import independent_sites
 from tests import plain
 
 KEY = jax.random.key(0)
@@ -56,7 +56,7 @@ def test_a_step_is_equation_3_on_its_samples(smoothing):
     graph, constant = MRF.graph()
     state = solver.init(graph, KEY)
     step = jax.jit(mj.CrossEntropy.step)(solver, graph, state, KEY, 0)
-    samples = np.moveaxis(Population.of(graph, state.probabilities, 210, KEY).draw(jnp.arange(210)), -1, 0)[:, :5, :6]
+    samples = np.moveaxis(independent_sites(graph, state.probabilities, 210, KEY)(jnp.arange(210)), -1, 0)[:, :5, :6]
     energies = plain.energies(samples, UNARY, POTTS)
     level, frequencies = paper_update(samples, energies, 0.1)
     assert step.level + constant == pytest.approx(level, rel=1e-5)
@@ -104,3 +104,20 @@ def test_a_black_box_reaches_a_target_volume():
     result = mj.solve(box)
     assert abs(result.labels.sum() - target) <= 3
     assert result.energy < box(mj.solve(mrf).labels) / 2
+
+
+def test_a_run_resumes_from_a_distribution_and_takes_another_sampler_and_update():
+    class Frozen(mj.CrossEntropy):
+        def sampler(self, problem, probabilities, capacity, key):
+            return lambda numbers: jnp.broadcast_to(probabilities.argmax(0)[..., None], (*problem.shape, len(numbers)))
+
+        def update(self, probabilities, frequencies, index):
+            return (probabilities + frequencies) / 2
+
+    start = np.random.default_rng(0).dirichlet([1, 1, 1], (5, 6))
+    mrf = mj.MRF(np.zeros((5, 6, 3)), mj.Potts(1))
+    result = mj.solve(mrf, Frozen(start=7 * start, max_steps=1), key=KEY)
+    np.testing.assert_array_equal(result.labels, start.argmax(-1))
+    np.testing.assert_allclose(result.probabilities, (start + np.eye(3)[start.argmax(-1)]) / 2, atol=1e-6)
+    with pytest.raises(ValueError, match="start must be finite"):
+        mj.solve(mrf, Frozen(start=-start, max_steps=1), key=KEY)

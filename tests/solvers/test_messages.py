@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from mrfjax.energies.graph import Table
+from mrfjax.energies.factors import Table
 from mrfjax.solvers.message_passing.messages import min_sum, sum_product
 
 RANDOM = np.random.default_rng(0)

@@ -9,17 +9,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.core import devices, grid, host, xla
-from mrfjax.core.settings import require_count, require_range
-from mrfjax.core.xla import unfused
-from mrfjax.energies.graph import FactorGraph
-from mrfjax.energies.mrf import Opaque
-from mrfjax.solvers import sampling
-from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, static
+from mrfjax.core import grid
+from mrfjax.core.settings import require_count, require_range, shaped
+from mrfjax.energies.labelwise import leaning_to
+from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static
+from mrfjax.solvers.cross_entropy.population import Population, Problem, Sampler, independent_sites
 
-Problem = FactorGraph | Opaque
-
-_DRAWS_PER_CHUNK = 2**20
+# For the warning about a long run: as measured on two cores, and on the paper's images.
 _CPU_DRAWS_PER_SECOND = 3e9
 _TYPICAL_STEPS = 150
 _LONG_SECONDS = 240
@@ -35,13 +31,14 @@ class CrossEntropy(Solver):
     """Sample whole labellings, and refit each site's distribution to the best of them.
 
     It takes any energy. A step costs `samples_per_site * n^2` draws for `n` sites, so beyond some ten thousand
-    sites use `TiledCrossEntropy`.
+    sites use `TiledCrossEntropy`. A subclass can replace `sampler` or `update`.
 
     Args:
         rho: The elite's share of the samples.
         samples_per_site: The paper's `c`: a step draws `c * n` samples, for the `n` sites in the mask.
         smoothing: The weight of the elite's frequencies in each update. The paper's is 1; less explores longer.
         patience: Stop once the level has stayed the same for this many steps.
+        start: `(*grid, K)` odds to start from, such as an earlier result's `probabilities`. By default they are even.
     """
 
     rho: ArrayLike = number(0.05)
@@ -49,6 +46,7 @@ class CrossEntropy(Solver):
     smoothing: ArrayLike = number(1.0)
     patience: int = static(5)
     max_steps: int = static(2000)
+    start: ArrayLike | None = optional_number()
 
     name: ClassVar = "ce"
     scope: ClassVar = Scope.ANY
@@ -74,16 +72,41 @@ class CrossEntropy(Solver):
                 stacklevel=1,
             )
 
+    def violations(self, problem: Problem) -> dict[str, Bool[Array, ""]]:
+        if self.start is None:
+            return {}
+        odds = self._first_odds(problem)
+        usable = jnp.all((odds >= 0) & (odds < jnp.inf)) & jnp.all(odds.sum(0) > 0)
+        return {"start must be finite and not negative, with a chance for an allowed label at each site": ~usable}
+
+    def _first_odds(self, problem: Problem) -> Float[Array, "K *grid"]:
+        if self.start is None:
+            return problem.allowed.astype(jnp.float32)
+        start = jnp.moveaxis(shaped("start", jnp.asarray(self.start), (*problem.shape, problem.num_labels)), -1, 0)
+        return jnp.where(problem.allowed, jnp.where(problem.inside[None], start, 1), 0)
+
     def init(self, problem: Problem, key: Array) -> State:
         # Step 1: uniform, over the labels that are not forbidden.
-        allowed = problem.allowed.astype(jnp.float32)
-        return State(allowed / allowed.sum(0, keepdims=True), jnp.float32(jnp.nan), jnp.int32(0))
+        odds = self._first_odds(problem)
+        return State(odds / odds.sum(0, keepdims=True), jnp.float32(jnp.nan), jnp.int32(0))
+
+    def init_from(self, problem: Problem, key: Array, labels: Int[Array, "*grid"]) -> State:
+        state = self.init(problem, key)
+        return state._replace(probabilities=leaning_to(labels, state.probabilities))
+
+    def sampler(self, problem: Problem, probabilities: Float[Array, "K *grid"], capacity: int, key: Array) -> Sampler:
+        """What draws a step's samples, which are numbered below `capacity`. The paper's draws each site by itself."""
+        return independent_sites(problem, probabilities, capacity, key)
+
+    def update(self, probabilities: Array, frequencies: Array, index: Int[Array, ""]) -> Float[Array, "K *grid"]:
+        """The next distribution, from the last and the elite's. With no smoothing, this is the paper's Eq. 3."""
+        return self.smoothing * frequencies + (1 - self.smoothing) * probabilities
 
     def step(self, problem: Problem, state: State, key: Array, index: Array) -> Step:
         # Step 2: draw N samples, and keep their energies.
         capacity = math.ceil(self.samples_per_site * math.prod(problem.shape))
         size = jnp.clip(jnp.ceil(self.samples_per_site * problem.num_sites).astype(jnp.int32), 1, capacity)
-        population = Population.of(problem, state.probabilities, capacity, key)
+        population = Population.of(problem, self.sampler(problem, state.probabilities, capacity, key), capacity)
         energies = population.energies(problem, size)
 
         # Step 3: the level is number ceil((1 - rho) N) from the top, which is floor(rho N) + 1 from the bottom.
@@ -93,15 +116,16 @@ class CrossEntropy(Solver):
         # Step 4, Eq. 3. Samples that break a hard constraint teach nothing, so they are never elite.
         num_elite = jnp.sum((ranked <= level) & (ranked < jnp.inf), dtype=jnp.int32)
         frequencies = population.counts(problem, order, num_elite) / jnp.maximum(num_elite, 1)
-        smoothing = jnp.where(num_elite > 0, self.smoothing, 0)
-        probabilities = smoothing * frequencies + (1 - smoothing) * state.probabilities
+        probabilities = jnp.where(
+            num_elite > 0, self.update(state.probabilities, frequencies, index), state.probabilities
+        )
 
         # Step 5, and the paper's other rule: stop when the probabilities are all 0 or 1.
         repeats = jnp.where(level == state.level, state.repeats + 1, 0)
         converged = (repeats >= self.patience) | _is_binary(probabilities)
 
         # Step 6: the sample of least energy.
-        best = grid.box(population.draw(order[:1]), [0] * len(problem.shape), problem.shape)[..., 0]
+        best = grid.box(population.draw(problem, order[:1]), [0] * len(problem.shape), problem.shape)[..., 0]
         return Step(State(probabilities, level, repeats), best, ranked[0], converged, level)
 
     def findings(self, problem: Problem, state: State) -> Findings:
@@ -110,57 +134,3 @@ class CrossEntropy(Solver):
 
 def _is_binary(probabilities: Array) -> Bool[Array, ""]:
     return jnp.all(probabilities.max(0) >= 1 - 1e-6)
-
-
-class Population(NamedTuple):
-    """One step's samples, which exist a chunk at a time. They extend past the grid by the problem's `reach`."""
-
-    limits: Array
-    site_tags: Array
-    sample_tags: Array
-    chunk_indices: Int[Array, " chunk"]
-
-    @staticmethod
-    def of(problem: Problem, probabilities: Array, capacity: int, key: Array) -> "Population":
-        limits = grid.pad(sampling.thresholds(probabilities), [0] * probabilities.ndim, (0, *problem.reach))
-        count = devices.count(problem.mesh)
-        chunk = count * xla.lanes(_DRAWS_PER_CHUNK, math.prod(problem.shape), -(-capacity // count))
-        site_key, sample_key = jax.random.split(key)
-        (site_tags,), (sample_tags,) = sampling.tags(site_key, limits.shape[1:]), sampling.tags(sample_key, (capacity,))
-        sample_tags = jnp.pad(sample_tags, [(0, 0), (0, -capacity % chunk)])
-        return Population(
-            limits, site_tags, sample_tags, devices.split(jnp.arange(chunk, dtype=jnp.int32), problem.mesh)
-        )
-
-    def draw(self, indices: Int[Array, " S"]) -> Int[Array, "*padded S"]:
-        return unfused(sampling.draw, self.limits, self.site_tags, self.sample_tags[:, indices])
-
-    def energies(self, problem: Problem, size: Array) -> Float[Array, " N"]:
-        """The first `size` samples' energies. The rest, and any that is NaN, count as infinite."""
-        chunk = len(self.chunk_indices)
-
-        def add_chunk(number: Array, energies: Array) -> Array:
-            indices = host.checkpoint(number) * chunk + self.chunk_indices
-            found = problem.energies(self.draw(indices))
-            found = jnp.where((indices < size) & ~jnp.isnan(found), found, jnp.inf)
-            return lax.dynamic_update_slice(energies, found, (number * chunk,))
-
-        unknown = jnp.full(self.sample_tags.shape[1], jnp.inf, jnp.float32)
-        return lax.fori_loop(jnp.int32(0), -(-size // chunk), add_chunk, unknown)
-
-    def counts(self, problem: Problem, order: Array, size: Array) -> Float[Array, "K *grid"]:
-        """How often each site has each label in the samples `order[:size]`."""
-        chunk = len(self.chunk_indices)
-
-        def add_chunk(number: Array, counts: Array) -> Array:
-            places = host.checkpoint(number) * chunk + self.chunk_indices
-            samples = grid.box(self.draw(order[places]), [0] * len(problem.shape), problem.shape)
-            counted = (places < size).astype(jnp.float32)
-
-            def count(label: Array) -> Array:
-                return unfused(lambda: (samples == label).astype(jnp.float32)) @ counted
-
-            return counts + lax.map(count, jnp.arange(problem.num_labels, dtype=samples.dtype))
-
-        none = jnp.zeros((problem.num_labels, *problem.shape), jnp.float32)
-        return lax.fori_loop(jnp.int32(0), -(-size // chunk), add_chunk, none)

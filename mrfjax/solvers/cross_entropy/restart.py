@@ -13,9 +13,14 @@ from mrfjax.energies.labelwise import cheapest
 from mrfjax.solvers import icm, sampling
 from mrfjax.solvers.icm import Labels
 
-# Steps cycle through both lists, whose lengths share no factor.
+# Passes of blurring, and the bonus for keeping a label. Steps cycle through both lists, whose lengths share no factor,
+# so that regions of every size meet restarts of every strength.
 _BLURS = (4, 2, 12, 0, 32, 8, 80, 5, 20)
-_LOYALTIES = (0.0, 0.3, 0.5, 0.15, 1.0)
+_INERTIAS = (0.0, 0.3, 0.5, 0.15, 1.0)
+# The noise grows with the bonus that it must overcome, and with the root of the blur, which averages it away.
+_LEAST_NOISE, _UNBLURRED = 0.4, 4.0
+# Enough to mend what the blur does to borders.
+_ICM_SWEEPS = 3
 
 
 def restart(graph: FactorGraph, labels: Labels, key: Array, index: Array) -> Labels:
@@ -25,16 +30,16 @@ def restart(graph: FactorGraph, labels: Labels, key: Array, index: Array) -> Lab
     blurred, the best label wins, and ICM tidies the result.
     """
     passes = jnp.array(_BLURS, jnp.int32)[index % len(_BLURS)]
-    loyalty = jnp.array(_LOYALTIES, jnp.float32)[index % len(_LOYALTIES)]
-    noise = (0.4 + loyalty) * jnp.sqrt(passes + 4.0) * (index > 0)
+    inertia = jnp.array(_INERTIAS, jnp.float32)[index % len(_INERTIAS)]
+    noise = (_LEAST_NOISE + inertia) * jnp.sqrt(passes + _UNBLURRED) * (index > 0)
     each_label = trailing(jnp.arange(graph.num_labels, dtype=labels.dtype), labels.ndim + 1)
     uniform = unfused(lambda: sampling.field(key, graph.unary.shape))
     evidence = jnp.minimum(graph.unary / graph.coupling, 1)
     strength = jnp.maximum(2 * jnp.sum(evidence, where=graph.inside[None]) / graph.num_labels / graph.num_sites, 1e-3)
-    costs = evidence + strength * (loyalty * (each_label != labels[None]) + noise * uniform)
+    costs = evidence + strength * (inertia * (each_label != labels[None]) + noise * uniform)
     costs = lax.fori_loop(jnp.int32(0), passes, lambda _, costs: _blur(costs), jnp.where(graph.inside[None], costs, 0))
     start = unfused(lambda: cheapest(lambda k: jnp.where(graph.unary[k] < jnp.inf, costs[k], jnp.inf), len(costs))[0])
-    return icm.sweep(graph, start, icm.mode, times=3)
+    return icm.sweep(graph, start, icm.mode, times=_ICM_SWEEPS)
 
 
 def _blur(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:

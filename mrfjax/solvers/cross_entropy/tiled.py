@@ -26,7 +26,10 @@ from mrfjax.solvers.cross_entropy.tiles import Move, Tiling, read
 from mrfjax.solvers.crossover import crossover
 from mrfjax.solvers.icm import Labels
 
+# A batch of tiles with this many sampled labels stays in a CPU's cache.
 _DRAWS_PER_BATCH = 2**17
+# A few samples can cover the useful moves of about this many sites.
+_SITES_PER_TILE = 20
 
 
 class State(NamedTuple):
@@ -36,7 +39,7 @@ class State(NamedTuple):
 
 
 class TiledCrossEntropy(Solver):
-    """Cross entropy in tiles that share no clique, each given the labels around it. It takes any local energy.
+    """Cross entropy in tiles that share no clique, each given the labels around it. It takes any grid's cliques.
 
     In a round, every tile that holds a boundary picks a label, and samples which of its sites should take it. The
     tile keeps its old labels unless a sample is as good. The tiling shifts each round.
@@ -67,6 +70,7 @@ class TiledCrossEntropy(Solver):
     name: ClassVar = "tiled-ce"
     scope: ClassVar = Scope.LOCAL
     stochastic: ClassVar = True
+    needs_grid: ClassVar = True
 
     def __check_init__(self) -> None:
         require_range("rho", self.rho, "(0, 1)")
@@ -93,7 +97,7 @@ class TiledCrossEntropy(Solver):
 
     def round(self, graph: FactorGraph, labels: Labels, key: Array) -> Labels:
         """Improve each tile of one random tiling."""
-        length = self.tile or max(2, round(20 ** (1 / labels.ndim)))
+        length = self.tile or max(2, round(_SITES_PER_TILE ** (1 / labels.ndim)))
         tiling = Tiling(graph.shape, graph.reach, tuple(min(length, size) for size in graph.shape))
         slabs = Slabs(graph.mesh, graph.shape, tiling.window[0])
 

@@ -18,7 +18,8 @@ from mrfjax.core import grid
 from mrfjax.core.grid import Shape
 from mrfjax.core.hashing import mix
 from mrfjax.core.xla import unfused
-from mrfjax.energies.graph import FORBIDDEN, Factor, FactorGraph
+from mrfjax.energies.factors import FORBIDDEN, Factor
+from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.incidence import Shifts
 from mrfjax.energies.labelwise import total
 

@@ -12,7 +12,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.core.xla import any_in_batch, unfused
-from mrfjax.energies.graph import FORBIDDEN, Edges, FactorGraph, weighted
+from mrfjax.energies.factors import FORBIDDEN, Edges
+from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import lesser, pick
 from mrfjax.solvers.graph_cut.push_relabel import Network, sink_side
 
@@ -38,7 +39,7 @@ def expand(graph: FactorGraph, labels: Int[Array, "*grid"], first: Array, count:
         number, old, spent = carry
         label = ((first + number) % graph.num_labels).astype(old.dtype)
         new = jnp.where(sink_side(_network(graph, old, label)), label, old)
-        gains = jnp.where(graph.inside, graph.bounded_costs(old) - graph.bounded_costs(new), 0)
+        gains = _difference(graph.bounded_costs(old), graph.bounded_costs(new))
         gained = (gains.sum() > _ROUNDING * jnp.abs(gains).sum()) | (gains.sum() == jnp.inf)
         return number + 1, jnp.where(gained & (number < count), new, old), jnp.where(gained, 0, spent + 1)
 
@@ -46,9 +47,14 @@ def expand(graph: FactorGraph, labels: Int[Array, "*grid"], first: Array, count:
     return Outcome(labels, spent, jnp.float32(0))
 
 
+def _difference(first: Array, second: Array) -> Array:
+    """There is none between two forbidden labels."""
+    return jnp.where(first == second, 0, first - second)
+
+
 def _network(graph: FactorGraph, labels: Array, label: Array) -> Network:
     """The network whose sink side takes `label`."""
-    excess, forward, backward = graph.unary[label] - pick(graph.unary, labels), [], []
+    excess, forward, backward = _difference(graph.unary[label], pick(graph.unary, labels)), [], []
     for edges in graph.edges:
         to_first, to_second, ahead, back = unfused(_split, edges, labels, label)
         excess += edges.incidence.to_site(to_first, 0) + edges.incidence.to_site(to_second, 1)
@@ -59,11 +65,9 @@ def _network(graph: FactorGraph, labels: Array, label: Array) -> Network:
 
 def _split(edges: Edges, labels: Array, label: Array) -> tuple[Array, Array, Array, Array]:
     """What taking the label costs each end, and the capacities. Of all splits, this leaves the least to flow."""
-    old = edges.incidence.at_sites(labels)
+    old, new = edges.incidence.at_sites(labels), jnp.broadcast_to(label, edges.weight.shape)
     neither, second, first, both = (
-        lesser(weighted(edges.weight, edges.potential(a, b)), FORBIDDEN)
-        for a in (old[0], label)
-        for b in (old[1], label)
+        lesser(edges.costs_of([a, b]), FORBIDDEN) for a in (old[0], new) for b in (old[1], new)
     )
     half, least, most = (both - neither) / 2, both - second, first - neither
     share = jnp.clip(half, jnp.minimum(least, most), jnp.maximum(least, most))

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.core import xla
 from mrfjax.energies.graph import FactorGraph
+from mrfjax.energies.labelwise import label_dtype
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, static
 from mrfjax.solvers.graph_cut import expansion, on_host
 
@@ -42,7 +43,12 @@ class GraphCut(Solver):
         return {message: ~expansion.is_exact(graph)}
 
     def init(self, graph: FactorGraph, key: Array) -> State:
-        return State(graph.favourites(), jnp.float32(jnp.inf), jnp.bool_(graph.num_labels <= 2))
+        # Seeds then resist only once their label has had its turn, so that the order of the labels matters less.
+        return State(
+            jnp.zeros(graph.shape, label_dtype(graph.num_labels)),
+            jnp.float32(jnp.inf),
+            jnp.bool_(graph.num_labels <= 2),
+        )
 
     def init_from(self, graph: FactorGraph, key: Array, labels: Int[Array, "*grid"]) -> State:
         return State(labels, graph(labels), jnp.bool_(graph.num_labels <= 2))

@@ -1,4 +1,4 @@
-"""Loopy belief propagation, min-sum or sum-product, on a checkerboard."""
+"""Loopy belief propagation, min-sum or sum-product."""
 
 from typing import ClassVar, NamedTuple
 
@@ -11,14 +11,16 @@ from mrfjax.core.xla import unfused
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import boltzmann
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, optional_number, static
-from mrfjax.solvers.message_passing.lattice import LEFT, RIGHT, Lattice, Messages, unsuited
+from mrfjax.solvers.message_passing.bipartite import LEFT, RIGHT, Bipartite, Messages, unsuited
+from mrfjax.solvers.message_passing.cover import bipartite
 from mrfjax.solvers.message_passing.messages import min_sum, sum_product
 
+# Reading off labels costs about as much as these.
 _SWEEPS_PER_STEP = 5
 
 
 class State(NamedTuple):
-    lattice: Lattice
+    sides: Bipartite
     inboxes: tuple[Messages, Messages]
     """The messages to each side."""
 
@@ -26,7 +28,7 @@ class State(NamedTuple):
 class BeliefPropagation(Solver):
     """Loopy belief propagation. It takes pairwise energies, and is exact on a chain.
 
-    A step is five sweeps, after which two ICM sweeps polish the labels of least belief.
+    A step is five sweeps, after which each site takes its label of least belief. On a grid, ICM polishes these.
 
     Args:
         temperature: None for min-sum. A number for sum-product, whose `probabilities` approximate the
@@ -55,15 +57,15 @@ class BeliefPropagation(Solver):
 
     def init(self, graph: FactorGraph, key: Array) -> State:
         unit = graph.unit if self.temperature is None else jnp.asarray(self.temperature)
-        lattice = Lattice.of(graph, unit, jnp.float32)
-        return State(lattice, (lattice.zero_messages(), lattice.zero_messages()))
+        sides = bipartite(graph, unit, jnp.float32)
+        return State(sides, (sides.zero_messages(), sides.zero_messages()))
 
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
-        lattice = state.lattice
+        sides = state.sides
         rule = min_sum if self.temperature is None else sum_product
 
         def answer(inbox: Messages, outbox: Messages, side: int) -> Messages:
-            replies = lattice.reply(unfused(lambda: lattice.belief(inbox, side)), inbox, side, rule)
+            replies = sides.reply(unfused(lambda: sides.belief(inbox, side)), inbox, side, rule)
             return tuple(new + self.damping * (old - new) for old, new in zip(outbox, replies, strict=True))
 
         def sweep(_: Array, inboxes: tuple[Messages, Messages]) -> tuple[Messages, Messages]:
@@ -71,14 +73,14 @@ class BeliefPropagation(Solver):
             return answer(to_right, inboxes[LEFT], RIGHT), to_right
 
         inboxes = lax.fori_loop(0, _SWEEPS_PER_STEP, sweep, state.inboxes)
-        labels = lattice.decode(graph, lattice.belief(inboxes[RIGHT], RIGHT))
+        labels = sides.decode(graph, sides.belief(inboxes[RIGHT], RIGHT))
         changes = [jnp.abs(new - old).max() for new, old in zip(inboxes[LEFT], state.inboxes[LEFT], strict=True)]
         converged = jnp.all(jnp.array(changes) <= self.tolerance)
-        return Step(State(lattice, inboxes), labels, graph(labels), converged)
+        return Step(State(sides, inboxes), labels, graph(labels), converged)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:
         if self.temperature is None:
             return Findings()
-        lattice, inboxes = state
-        beliefs = lattice.layout.merge(*(lattice.belief(inboxes[side], side) for side in (LEFT, RIGHT)))
+        sides, inboxes = state
+        beliefs = sides.merge(*(sides.belief(inboxes[side], side) for side in (LEFT, RIGHT)))
         return Findings(probabilities=boltzmann(beliefs))

@@ -13,13 +13,14 @@ from jaxtyping import Array, Float
 
 from mrfjax.core.grid import shift, trailing
 from mrfjax.core.xla import unfused
-from mrfjax.energies.graph import Table
+from mrfjax.energies.factors import Table
 from mrfjax.energies.labelwise import lesser, total
 
 Costs = Float[Array, "K *sites"]
 Rows = Callable[[slice], Costs]
 """The costs of a range of labels. XLA vectorises a sum of slices, but not several slices of one sum."""
 
+# A wider band takes longer to compile unrolled than it saves.
 _UNROLLED_BAND = 4
 
 

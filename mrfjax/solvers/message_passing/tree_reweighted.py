@@ -1,4 +1,4 @@
-"""Tree-reweighted min-sum (Wainwright, Jaakkola and Willsky, 2005), on a checkerboard."""
+"""Tree-reweighted min-sum (Wainwright, Jaakkola and Willsky, 2005)."""
 
 import functools
 from typing import ClassVar, NamedTuple
@@ -14,8 +14,9 @@ from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import label_dtype
 from mrfjax.solvers.base import Findings, Scope, Solver, Step, number, static
 from mrfjax.solvers.crossover import crossover
+from mrfjax.solvers.message_passing.bipartite import LEFT, RIGHT, Bipartite, Messages, Side, unsuited
 from mrfjax.solvers.message_passing.bound import lower_bound
-from mrfjax.solvers.message_passing.lattice import LEFT, RIGHT, Lattice, Messages, Side, unsuited
+from mrfjax.solvers.message_passing.cover import bipartite
 from mrfjax.solvers.message_passing.messages import min_sum
 
 # A step adds a third to the sweeps so far, so that reading off labels, which costs about four sweeps, stays cheap.
@@ -30,12 +31,12 @@ _MEAN_SPAN = 1 / 3
 _MERGE_COST = 32
 # A gap within the tolerance is narrowed further while a step takes this share of the tolerance off it.
 _WORTHWHILE = 0.1
-# On fewer sites than this, it proves too little that no label has moved.
-_FEWEST_SITES = 32
+# On a small graph it proves little that no label has moved, and sweeps are cheap. So this many more count as moved.
+_UNSEEN_MOVES = 32
 
 
 class State(NamedTuple):
-    lattice: Lattice
+    sides: Bipartite
     messages: Messages
     """To the left side. A side's replies overwrite the messages that they answer."""
     shares: tuple[Side, Side]
@@ -74,11 +75,11 @@ class TreeReweighted(Solver):
         return unsuited(graph)
 
     def init(self, graph: FactorGraph, key: Array | None) -> State:
-        lattice = Lattice.of(graph, graph.unit, jnp.float32 if self.bound else jnp.float16, differences=not self.bound)
-        chains, unknown = max(len(graph.edges), 1), jnp.float32(jnp.inf)
-        shares = lattice.unary[LEFT] / chains, lattice.unary[RIGHT] / chains
+        sides = bipartite(graph, graph.unit, jnp.float32 if self.bound else jnp.float16, differences=not self.bound)
+        left, right = ((unary * sides.share(0.0)).astype(unary.dtype) for unary in sides.unary)
+        shares, unknown = (left, right), jnp.float32(jnp.inf)
         labels = jnp.zeros(graph.shape, label_dtype(graph.num_labels))
-        return State(lattice, lattice.zero_messages(), shares, labels, unknown, -unknown)
+        return State(sides, sides.zero_messages(), shares, labels, unknown, -unknown)
 
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
         new = self.propose(graph, state, index)
@@ -93,8 +94,8 @@ class TreeReweighted(Solver):
         if not self.bound:
             return Step(new, labels, energy, self.settled(graph, state.labels, labels, index))
 
-        replies = new.lattice.reply(new.shares[LEFT], new.messages, LEFT, min_sum)
-        new = new._replace(bound=jnp.maximum(state.bound, lower_bound(graph, new.lattice, new.messages, replies)))
+        replies = new.sides.reply(new.shares[LEFT], new.messages, LEFT, min_sum)
+        new = new._replace(bound=jnp.maximum(state.bound, lower_bound(graph, new.sides, new.messages, replies)))
         gap, slack = new.energy - new.bound, self.tolerance * graph.scale(costs)
         narrowing = jnp.minimum(gap, state.energy - state.bound - gap) > _WORTHWHILE * slack
         return Step(new, labels, energy, (energy - new.bound <= slack) & ~narrowing)
@@ -102,13 +103,13 @@ class TreeReweighted(Solver):
     def propose(self, graph: FactorGraph, state: State, index: Array) -> State:
         """One step's sweeps, and the labels that they lead to."""
         sweeps = _sweeps(index + 1)
-        count = sweeps - _sweeps(index)
-        messages, shares, mean = _pass(state.lattice, state.messages, state.shares, _share(graph, sweeps), count)
-        return state._replace(messages=messages, shares=shares, labels=state.lattice.decode(graph, mean))
+        count, share = sweeps - _sweeps(index), state.sides.share(_LEAN / (1 + sweeps / _LEAN_SWEEPS))
+        messages, shares, mean = _pass(state.sides, state.messages, state.shares, share, count)
+        return state._replace(messages=messages, shares=shares, labels=state.sides.decode(graph, mean))
 
     def settled(self, graph: FactorGraph, old: Array, new: Array, index: Array) -> Bool[Array, ""]:
-        moved = (jnp.count_nonzero(old != new) + 1) / jnp.maximum(graph.num_sites, _FEWEST_SITES)
-        return (index > 0) & (moved <= self.tolerance * (_sweeps(index + 1) / self.patience) ** 2)
+        moved = (jnp.count_nonzero(old != new) + _UNSEEN_MOVES) / (graph.num_sites + _UNSEEN_MOVES)
+        return jnp.logical_and(index > 0, moved <= self.tolerance * (_sweeps(index + 1) / self.patience) ** 2)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:
         return Findings(lower_bound=state.bound)
@@ -123,20 +124,15 @@ def _sweeps(steps: Array) -> Int[Array, ""]:
     return lax.fori_loop(jnp.int32(0), steps, lengthen, jnp.int32(0))
 
 
-def _share(graph: FactorGraph, sweeps: Array) -> Array:
-    """One over the number of chains, leaning at first towards belief propagation's 1."""
-    chains, lean = max(len(graph.edges), 1), _LEAN / (1 + sweeps / _LEAN_SWEEPS)
-    return (1 + lean * min(chains - 1, 2)) / chains
-
-
 def _pass(
-    lattice: Lattice, messages: Messages, shares: tuple[Side, Side], share: Array, count: Array
+    sides: Bipartite, messages: Messages, shares: tuple[Side, Side], share: ArrayLike, count: Array
 ) -> tuple[Messages, tuple[Side, Side], Side]:
     """`count` sweeps, and the right side's running mean belief."""
     rate = jnp.minimum(1 / (_MEAN_SPAN * count), 1)
+    work = sum(m.size * (1 if link.table.structured else len(m)) for m, link in zip(messages, sides.links, strict=True))
 
     def damped(old: Side, messages: Messages, side: int) -> Side:
-        new = (1 - _DAMPING) * share * lattice.belief(messages, side) + _DAMPING * old.astype(jnp.float32)
+        new = (1 - _DAMPING) * share * sides.belief(messages, side) + _DAMPING * old.astype(jnp.float32)
         return new.astype(old.dtype)
 
     def blend(mean: Side, new: Side) -> Side:
@@ -146,8 +142,8 @@ def _pass(
         done, messages, *shares, mean = carry
         for side in (LEFT, RIGHT):
             shares[side] = unfused(functools.partial(damped, side=side), shares[side], messages)
-            messages = lattice.reply(shares[side], messages, side, min_sum)
-        return host.checkpoint(done, mean.size) + 1, messages, *shares, unfused(blend, mean, shares[RIGHT])
+            messages = sides.reply(shares[side], messages, side, min_sum)
+        return host.checkpoint(done, work) + 1, messages, *shares, unfused(blend, mean, shares[RIGHT])
 
     start = (jnp.int32(0), messages, *shares, shares[RIGHT].astype(jnp.float32))
     _, messages, left, right, mean = lax.while_loop(lambda carry: carry[0] < count, sweep, start)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfjax.solvers.graph_cut.sequential.network import SINGLE_ROUNDING, Graph, compiled, diffused, index
+from mrfjax.solvers.graph_cut.sequential.network import SINGLE_ROUNDING, Graph, compiled, diffused, index, saved
 
 
 class Doubt:
@@ -47,7 +47,7 @@ def _savings(
 ) -> bool:
     balance = 0
     for site in range(len(saving)):
-        saving[site] = old[site] - new[site] if inside[site] else 0
+        saving[site] = saved(old[site], new[site]) if inside[site] else 0
         balance += inside[site] * (labels[site] != label) * ((saving[site] == 0) - (saving[site] < 0))
     return balance > 0
 

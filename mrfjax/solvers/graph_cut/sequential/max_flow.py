@@ -17,6 +17,8 @@ from mrfjax.solvers.graph_cut.sequential.network import Graph, Network, arc_from
 
 SOURCE, FREE, SINK = 1, 0, -1
 _ROOT, _ORPHAN = -1, -2
+# A site with more neighbours is a hub. Looking at them all for each path would take the square of their number.
+_HUB = 32
 # Places in `Forests.counts`. The active sites and the orphans wait in rings.
 FIRST_ACTIVE, END_ACTIVE, FIRST_ORPHAN, END_ORPHAN, NUM_REACHED = range(5)
 
@@ -30,6 +32,8 @@ class Forests(NamedTuple):
     """It points the way that flow runs."""
     rank: np.ndarray
     queued: np.ndarray
+    bookmark: np.ndarray
+    """For a hub, the entry that it last looked at."""
     first: int
     size: int
     active: np.ndarray
@@ -43,10 +47,12 @@ class Forests(NamedTuple):
     def empty(num_sites: int) -> "Forests":
         side, rank, queued = np.zeros(num_sites, np.int8), np.empty(num_sites, np.float32), np.zeros(num_sites, bool)
         parent, parent_arc = np.empty((2, num_sites), np.int32)
-        return Forests(side, parent, parent_arc, rank, queued, 0, num_sites, *_lists(num_sites))
+        return Forests(
+            side, parent, parent_arc, rank, queued, np.zeros(num_sites, np.int32), 0, num_sites, *_lists(num_sites)
+        )
 
     def part(self, first: int, end: int) -> "Forests":
-        return Forests(*self[:5], first, end - first, *_lists(end - first))
+        return Forests(*self[:6], first, end - first, *_lists(end - first))
 
 
 def _lists(size: int) -> tuple[np.ndarray, ...]:
@@ -65,6 +71,16 @@ def _advance(forests: Forests, counter: int) -> int:
     place = forests.counts[counter]
     forests.counts[counter] = place + 1 if place < forests.size else 0
     return index(place)
+
+
+@inlined
+def _turn(forests: Forests, site: int, own: range, step: int) -> int:
+    """One of the site's `own` entries. A hub goes round them from its bookmark, which follows."""
+    if own.stop - own.start <= _HUB:
+        return step
+    if step > own.start:
+        forests.bookmark[site] = (forests.bookmark[site] + 1) % (own.stop - own.start)
+    return own.start + forests.bookmark[site]
 
 
 @inlined
@@ -113,8 +129,9 @@ def _grow(graph: Graph, network: Network, forests: Forests, label: int, site: in
     """Take in free neighbours. Returns one from the other forest and the arc between them, or else the site itself."""
     side = forests.side[site]
     if side != FREE:
-        for entry in entries(graph, site):
-            other, arc = arc_from(graph, site, entry)
+        around = entries(graph, site)
+        for step in around:
+            other, arc = arc_from(graph, site, _turn(forests, site, around, step))
             arc = index(arc ^ (side == SINK))
             if not _holds(forests, other) or forests.side[other] == side or network.residual[arc] <= 0:
                 continue
@@ -168,8 +185,11 @@ def _adopt(graph: Graph, network: Network, forests: Forests, site: int) -> None:
     """Hang an orphan from the neighbour of least rank that does not hang from it, or else set it free."""
     parent, rank, side = forests.parent, forests.rank, forests.side[site]
     own, least, chosen, climb, above = rank[site], np.float32(np.inf), site, 0, np.float32(0)
-    for entry in entries(graph, site):
-        other, arc = arc_from(graph, site, entry)
+    around = entries(graph, site)
+    for step in around:
+        if step >= around.start + _HUB and chosen != site:
+            break
+        other, arc = arc_from(graph, site, _turn(forests, site, around, step))
         arc = index(arc ^ (side == SOURCE))
         if _holds(forests, other) and forests.side[other] == side and network.residual[arc] > 0 and rank[other] < least:
             ancestor, length = other, 0

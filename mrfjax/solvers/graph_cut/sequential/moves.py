@@ -7,6 +7,7 @@ then grow on together (Liu and Sun, CVPR 2010).
 
 import itertools
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
@@ -27,6 +28,7 @@ from mrfjax.solvers.graph_cut.sequential.network import (
     entries,
     index,
     keep_flows,
+    saved,
 )
 
 # Steps of the search between returns to Python, which hears Ctrl-C: about a tenth of a second.
@@ -62,7 +64,7 @@ def expand(
         spent = 0 if gained else spent + 1
         if spent == num_labels:
             break
-    return spent, sum(network.error[0] for network, _ in cutter.searches)
+    return spent, sum(network.error.sum() for network, _ in cutter.searches)
 
 
 class _Cutter:
@@ -100,9 +102,11 @@ class _Cutter:
 
 
 def _at_once(function: Callable[..., Any], calls: Sequence[tuple]) -> list[Any]:
-    others = [_threads.submit(function, *arguments) for arguments in calls[1:]]
+    # The pool takes no more work once the main thread has ended.
+    kept = 1 if threading.main_thread().is_alive() else len(calls)
+    others = [_threads.submit(function, *arguments) for arguments in calls[kept:]]
     try:
-        return [function(*calls[0]), *(other.result() for other in others)]
+        return [*(function(*arguments) for arguments in calls[:kept]), *(other.result() for other in others)]
     finally:
         # They use XLA's memory, which is freed when this call returns.
         wait(others)
@@ -133,16 +137,16 @@ def _assess(graph: Graph, network: Network, forests: Forests, label: int) -> tup
         keep_flows(graph, network, index(label), site)
         if forests.side[site] != SOURCE:
             continue
-        saved = np.float64(graph.unary[index(labels[site]), site]) - graph.unary[label, site]
-        gain, size = gain + saved, size + abs(saved)
+        term = saved(np.float64(graph.unary[index(labels[site]), site]), graph.unary[label, site])
+        gain, size = gain + term, size + abs(term)
         for entry in entries(graph, site):
             other, arc = arc_from(graph, site, entry)
             if other < len(labels) and not (arc & 1 and forests.side[other] == SOURCE):
                 edge, theirs = index(arc >> 1), label if forests.side[other] == SOURCE else labels[other]
                 old = (labels[other], labels[site]) if arc & 1 else (labels[site], labels[other])
                 new = (theirs, label) if arc & 1 else (label, theirs)
-                saved = edge_cost(graph, entry, edge, old[0], old[1]) - edge_cost(graph, entry, edge, new[0], new[1])
-                gain, size = gain + saved, size + abs(saved)
+                term = edge_cost(graph, entry, edge, old[0], old[1]) - edge_cost(graph, entry, edge, new[0], new[1])
+                gain, size = gain + term, size + abs(term)
     return gain, size
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from mrfjax.energies.graph import FORBIDDEN
+from mrfjax.energies.factors import FORBIDDEN
 
 # Without reference counts, which only allocation needs, passing tuples of arrays costs nothing.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
@@ -40,6 +40,45 @@ class Graph(NamedTuple):
     least_penalty: np.float32
     """The least cost of parting two equal labels on an edge of weight 1, or 0 if the tables promise none."""
 
+    @staticmethod
+    def of(unary: np.ndarray, weights: np.ndarray, tables: np.ndarray, ends: np.ndarray) -> "Graph":
+        """`ends` has a column for each edge, with its sites and its table. On a grid it has a step for each table,
+        and edge `number * sites + v` joins `v` to `v + ends[number]`."""
+        num_labels, num_sites = unary.shape
+        if ends.ndim == 1:
+            numbers = np.arange(len(ends), dtype=np.int32)
+            starts, heads, table_of = numbers[:0], np.stack([ends, -ends], 1).ravel(), numbers.repeat(2)
+            arcs = (2 * num_sites * numbers[:, None] + np.stack([0 * ends, 1 - 2 * ends], 1)).ravel()
+        else:
+            starts, (heads, arcs, table_of) = (
+                np.zeros(num_sites + 1, np.int32),
+                np.empty((3, 2 * len(weights)), np.int32),
+            )
+            _sort_by_site(ends, starts, heads, arcs, table_of)
+        plain = not tables.diagonal(0, 1, 2).any() and weights.min() >= 0
+        least_penalty = plain * tables[:, ~np.eye(num_labels, dtype=bool)].min(initial=FORBIDDEN)
+        # With this share, a site's excess is the mean of its own saving and its neighbours'.
+        diffusion = 1 / (2 * len(weights) / num_sites + 1)
+        return Graph(
+            unary, weights, tables, starts, heads, arcs, table_of, np.float32(diffusion), np.float32(least_penalty)
+        )
+
+
+@compiled
+def _sort_by_site(
+    ends: np.ndarray, starts: np.ndarray, heads: np.ndarray, arcs: np.ndarray, table_of: np.ndarray
+) -> None:
+    """A counting sort of the arcs by their tails."""
+    for edge in range(ends.shape[1]):
+        starts[ends[0, edge]] += 1
+        starts[ends[1, edge]] += 1
+    for site in range(1, len(starts)):
+        starts[site] += starts[site - 1]
+    for edge in range(ends.shape[1]):
+        for back in range(2):
+            entry = starts[ends[back, edge]] = starts[ends[back, edge]] - 1
+            heads[entry], arcs[entry], table_of[entry] = ends[1 - back, edge], 2 * edge + back, ends[2, edge]
+
 
 class Network(NamedTuple):
     """The labelling, and the part of its expansion's network that has been built."""
@@ -50,17 +89,17 @@ class Network(NamedTuple):
     residual: np.ndarray
     excess: np.ndarray
     flows: np.ndarray
-    """The size of the flows that went into each site's excess."""
+    """The size of the stored flows that went into each site's excess."""
     built: np.ndarray
     error: np.ndarray
-    """Its first entry is all the excess that rounding may have lost."""
+    """All the excess that rounding may have lost, and the most that it may have lost of any stored flow."""
 
     @staticmethod
     def empty(graph: Graph, labels: np.ndarray, keeps_flows: bool) -> "Network":
         size, num_edges = len(labels), len(graph.weights)
         duals = np.zeros((num_edges * keeps_flows, len(graph.unary)), np.float32)
         excess, flows, built = (np.zeros(size, dtype) for dtype in (np.float64, np.float32, np.bool_))
-        return Network(labels, duals, np.empty(2 * num_edges), excess, flows, built, np.zeros(1))
+        return Network(labels, duals, np.empty(2 * num_edges), excess, flows, built, np.zeros(2))
 
 
 @inlined
@@ -72,6 +111,12 @@ def lesser(a: float, b: float) -> float:
 @inlined
 def greater(a: float, b: float) -> float:
     return a if a > b else b
+
+
+@inlined
+def saved(old: float, new: float) -> Any:
+    """Nothing is saved between two forbidden labels."""
+    return old - new if old != new else np.float32(0)
 
 
 @inlined
@@ -89,7 +134,9 @@ def arc_from(graph: Graph, site: int, entry: int) -> tuple[int, int]:
 @inlined
 def edge_cost(graph: Graph, entry: int, edge: int, first: int, second: int) -> float:
     value = graph.tables[index(graph.table_of[index(entry)]), index(first), index(second)]
-    return lesser(np.float64(graph.weights[edge]) * value, FORBIDDEN)
+    cost = np.float64(graph.weights[edge]) * value
+    # Zero times infinity is zero.
+    return greater(lesser(cost, FORBIDDEN), -FORBIDDEN) if cost == cost else 0.0
 
 
 @inlined
@@ -101,17 +148,17 @@ def diffused(difference: float, limit: float) -> Any:
 @inlined
 def split(graph: Graph, network: Network, label: int, entry: int, edge: int, p: int, q: int) -> tuple[float, ...]:
     """As in `expansion.py`: what taking the label costs the first site, half its cost to both, and the bounds on the
-    former. The last number is the flow that was asked for."""
+    former. Then the flow that was asked for, and the part of it that earlier cuts stored."""
     a, b, duals = index(network.labels[p]), index(network.labels[q]), network.duals
     least, most = -edge_cost(graph, entry, edge, a, label), edge_cost(graph, entry, edge, label, b)
-    flow = duals[edge, label] - 0.5 * (np.float64(duals[edge, a]) + duals[edge, b]) if len(duals) else 0.0
+    flow = stored = duals[edge, label] - 0.5 * (np.float64(duals[edge, a]) + duals[edge, b]) if len(duals) else 0.0
     if a == b and graph.least_penalty:
         difference = (graph.unary[a, p] - graph.unary[label, p]) - (graph.unary[a, q] - graph.unary[label, q])
         flow += diffused(graph.diffusion * difference, graph.least_penalty * graph.weights[edge])
-        return lesser(greater(flow, least), most), 0.0, least, most, flow
+        return lesser(greater(flow, least), most), 0.0, least, most, flow, stored
     neither, both = edge_cost(graph, entry, edge, a, b), edge_cost(graph, entry, edge, label, label)
     half, least, most = (both - neither) / 2, least + both, most - neither
-    return lesser(greater(half + flow, lesser(least, most)), greater(least, most)), half, least, most, flow
+    return lesser(greater(half + flow, lesser(least, most)), greater(least, most)), half, least, most, flow, stored
 
 
 @inlined
@@ -123,17 +170,17 @@ def build(graph: Graph, network: Network, label: int, site: int) -> float:
         if other >= len(network.labels) or network.built[other]:
             continue
         edge, back = index(arc >> 1), arc & 1
-        share, half, least, most, flow = split(
+        share, half, least, most, _, stored = split(
             graph, network, label, entry, edge, other if back else site, site if back else other
         )
         network.residual[index(2 * edge)] = greater(most - share, 0.0)
         network.residual[index(2 * edge + 1)] = greater(share - least, 0.0)
         excess -= 2 * half - share if back else share
         network.excess[other] -= share if back else 2 * half - share
-        flow = lesser(abs(flow), abs(share - half))
+        flow = lesser(abs(stored), abs(share - half))
         network.flows[other] += flow
         flows, shares = flows + flow, shares + abs(share) + abs(half)
-    excess += np.float64(graph.unary[index(network.labels[site]), site]) - graph.unary[label, site]
+    excess += saved(np.float64(graph.unary[index(network.labels[site]), site]), graph.unary[label, site])
     # Flows that were stored in float32 leave specks of excess all along their paths, each of which would need a search.
     speck = excess if abs(excess) < SINGLE_ROUNDING * flows else 0.0
     network.error[0] += DOUBLE_ROUNDING * shares + abs(speck)
@@ -158,9 +205,13 @@ def keep_flows(graph: Graph, network: Network, label: int, site: int) -> None:
         other, arc = arc_from(graph, site, entry)
         if not arc & 1 and other < len(network.labels) and network.built[other]:
             edge = index(arc >> 1)
-            share, half, least, most, flow = split(graph, network, label, entry, edge, site, other)
+            share, half, least, most, flow, _ = split(graph, network, label, entry, edge, site, other)
             forward, backward = network.residual[arc], network.residual[index(arc + 1)]
             # The smaller capacity has lost fewer digits.
             sent = most - share - forward if forward < backward else backward - (share - least)
             if least < most and sent != 0:
                 network.duals[edge, label] += share + sent - half - flow
+            lost = greater(
+                DOUBLE_ROUNDING * lesser(forward, backward), SINGLE_ROUNDING * abs(network.duals[edge, label])
+            )
+            network.error[1] = greater(network.error[1], lost)

@@ -1,0 +1,6 @@
+# Every .uai and .uai.gz file in a folder.
+defaults:
+  - /typed/networks@_here_
+  - _self_
+
+folder: ${data_dir}/uai
