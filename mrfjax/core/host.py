@@ -4,6 +4,7 @@ They go through XLA's C interface, whose layouts are those of `jaxlib/include/xl
 copy their arguments, and keep a program out of the compilation cache.
 """
 
+import atexit
 import contextlib
 import ctypes
 import functools
@@ -86,10 +87,16 @@ def stop_if_interrupted(*_: np.ndarray) -> None:
 
 def call(name: str, shapes: Any, *arguments: Any) -> Any:
     """Run a registered kernel, whose first output starts as its first argument."""
-    # A program that called Python after it had shut down would hang the process. At exit JAX waits for those with side
-    # effects, which start more slowly. `interruptible` waits itself.
+    # Only a program with side effects can be waited for at exit, but it is slower. `interruptible` waits itself.
     options: dict[str, Any] = {"has_side_effect": not _listening.value, "vmap_method": "sequential"}
     return jax.ffi.ffi_call(name, shapes, input_output_aliases={0: 0}, **options)(*arguments)
+
+
+@atexit.register
+def _stop_programs() -> None:
+    """JAX's own clean-up waits for running programs without letting them call Python, and so would hang."""
+    with contextlib.suppress(RuntimeError):
+        jax.effects_barrier()
 
 
 register("mrfjax_checkpoint", stop_if_interrupted)

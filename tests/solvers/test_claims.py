@@ -161,7 +161,7 @@ def test_nan_is_outside_a_mask():
 
 def test_ctrl_c_ends_a_solve_that_would_never_end():
     code = """
-import signal, numpy as np, mrfjax as mj
+import signal, jax, numpy as np, mrfjax as mj
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 class Endless(mj.ICM):
@@ -175,6 +175,8 @@ try:
     mj.solve(mj.MRF(unary, mj.Potts(1)), solver)
 except KeyboardInterrupt:
     print(int(mj.solve(mj.MRF(0 * unary, mj.Potts(1)), solver).status))
+# Nor may a program that is still running keep the process from ending.
+jax.jit(lambda unary: mj.solve(mj.MRF(unary, mj.Potts(0.5))).labels)(unary)
 """
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as child:
         try:
