@@ -109,7 +109,7 @@ class TreeReweighted(Solver):
 
     def settled(self, graph: FactorGraph, old: Array, new: Array, index: Array) -> Bool[Array, ""]:
         moved = (jnp.count_nonzero(old != new) + _UNSEEN_MOVES) / (graph.num_sites + _UNSEEN_MOVES)
-        return jnp.asarray((index > 0) & (moved <= self.tolerance * (_sweeps(index + 1) / self.patience) ** 2))
+        return jnp.logical_and(index > 0, moved <= self.tolerance * (_sweeps(index + 1) / self.patience) ** 2)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:
         return Findings(lower_bound=state.bound)
