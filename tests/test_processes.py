@@ -18,7 +18,6 @@ import mrfjax as mj
 from mrfjax.io.models import load_model
 
 address, rank = sys.argv[1:]
-jax.config.update("jax_disable_most_optimizations", True)
 jax.distributed.initialize(address, 2, int(rank), cluster_detection_method="deactivate",
                            coordinator_bind_address=address)
 mesh, unary = jax.sharding.Mesh(jax.devices(), ("devices",)), np.load("unary.npy")

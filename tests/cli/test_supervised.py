@@ -8,7 +8,6 @@ import pytest
 from mrfjax import icpc, io
 from mrfjax.cli import training_files
 from mrfjax.io.models import load_model
-from tests.icpc.conftest import quick_compilation  # noqa: F401
 from tests.io.scans import save_nifti
 
 # Two classes share a grey value, so only position, and thus orientation, tells them apart.

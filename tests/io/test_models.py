@@ -14,7 +14,6 @@ from mrfjax.icpc.parts import Part
 from mrfjax.io import FileError, models
 from mrfjax.io.models import load_model, save_model
 from tests.icpc import plain
-from tests.icpc.conftest import quick_compilation  # noqa: F401
 
 KEY = jax.random.key(0)
 KEPT = Path(__file__).with_name("models")
