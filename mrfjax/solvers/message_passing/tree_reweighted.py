@@ -133,7 +133,7 @@ def _pass(
 
     def damped(old: Side, messages: Messages, side: int) -> Side:
         new = (1 - _DAMPING) * share * sides.belief(messages, side) + _DAMPING * old.astype(jnp.float32)
-        return new.astype(old.dtype)
+        return jnp.asarray(new, old.dtype)
 
     def blend(mean: Side, new: Side) -> Side:
         return (1 - rate) * mean + rate * new.astype(jnp.float32)
