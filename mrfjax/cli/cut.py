@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _WHITE = 255
 # Two decoders of one JPEG file differ by a few levels.
 _LEAST_PAINT = 16
+_BLACK_PAINT = "some strokes are black, or 0, which means no seed; give them another colour or number"
 
 
 def cut(
@@ -83,28 +84,49 @@ def _read_strokes(path: Path, image: "Image", source: Path) -> "Image":
     from mrfjax.cli import batch
     from mrfjax.io import labels
 
-    if (paint := _paint_over(image, batch.read_image(path))) is not None:
+    if (paint := _paint_over(image, batch.read_image(path), path)) is not None:
         with naming(path):
             return image.with_values(labels.from_colours(paint))
     strokes = batch.on_grid(batch.read_labels(path), path, image, source)
-    if np.mean(strokes.values == _WHITE) > 0.5 and strokes.values.all():
+    if _is_on_white(strokes.values):
+        if not strokes.values.all():
+            raise io.FileError(f"{path}: {_BLACK_PAINT}")
         return strokes.with_values(np.where(strokes.values == _WHITE, 0, strokes.values))
     if strokes.values.all():
         raise io.FileError(f"{path}: every voxel has a seed; leave the rest 0, black, white or transparent")
     return strokes
 
 
-def _paint_over(image: "Image", picture: "Image") -> "np.ndarray | None":
-    """If a colour picture is the image with paint on it, the paint on black."""
+def _is_on_white(values: "np.ndarray") -> bool:
+    """Whether white is the ground, and not a large seed around a black ground that holds the other strokes."""
+    from scipy import ndimage
+
+    white, black = values == _WHITE, values == 0
+    if white.mean() <= 0.5:
+        return False
+    beside = ndimage.binary_dilation(~white & ~black)
+    return white[beside].sum() >= black[beside].sum()
+
+
+def _paint_over(image: "Image", picture: "Image", path: Path) -> "np.ndarray | None":
+    """If a picture is the image with paint on it, the paint in colour on black."""
     import numpy as np
 
-    if not (picture.has_channels and picture.shape == image.shape and picture.values.dtype == image.values.dtype):
+    from mrfjax.io import FileError
+
+    if not (picture.shape == image.shape and picture.values.dtype == image.values.dtype == np.uint8):
         return None
-    under = image.values.reshape(*image.shape, -1).astype(np.float32)
-    if under.shape[-1] not in (1, picture.values.shape[-1]):
+    under, over = image.values.reshape(*image.shape, -1), picture.values.reshape(*image.shape, -1)
+    if under.shape[-1] not in (1, over.shape[-1]) or over.shape[-1] not in (1, 3):
         return None
-    painted = (np.abs(picture.values - under) >= _LEAST_PAINT).any(axis=-1)
-    # Strokes on a black or white ground can match a dark or bright image too, but that ground is flat.
-    if painted.mean() > 0.5 or not np.ptp(picture.values[~painted], axis=0).any():
+    painted = (np.abs(over.astype(np.int16) - under) >= _LEAST_PAINT).any(axis=-1)
+    # Strokes on a flat ground can match a dark or bright image too, but they show none of its detail.
+    ground = np.median(over.reshape(-1, over.shape[-1]), axis=0)
+    # Small label numbers are close to any dark image, so greys must match exactly.
+    matches = ~painted if picture.has_channels else (over == under)[..., 0]
+    shown = (matches & (over != ground).any(axis=-1))[(under != ground).any(axis=-1)]
+    if not 0 < painted.mean() <= 0.5 or 2 * shown.sum() <= shown.size:
         return None
-    return picture.values * painted[..., None]
+    if not over[painted].any(axis=-1).all():
+        raise FileError(f"{path}: {_BLACK_PAINT}")
+    return np.broadcast_to(over, (*image.shape, 3)) * painted[..., None]

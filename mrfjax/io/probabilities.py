@@ -15,6 +15,7 @@ from mrfjax.io.image import Image, blaming, describe_shape
 ARRAY_SUFFIXES = (".npy", ".npz")
 # nnU-Net's names for the array, in versions 2 and 1. It saves (K, z, y, x), whatever the image's format.
 _NNU_NET_KEYS = ("probabilities", "softmax")
+_LEVELS = (np.uint8, np.uint16)
 
 
 def read_probabilities(
@@ -27,7 +28,7 @@ def read_probabilities(
     8 or 16 bits are divided by their greatest possible value, unless none is above 1.
 
     Raises:
-        FileError: A file is damaged or does not fit the image, or the class axis is ambiguous.
+        FileError: A file is damaged, holds labels or does not fit the image, or the class axis is ambiguous.
     """
     files = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     parts = []
@@ -37,11 +38,21 @@ def read_probabilities(
             parts.append(_read_array(path, image, class_axis) if is_array else _read_map(path, image))
             if len(files) > 1 and parts[-1].shape[-1] > 1:
                 raise ValueError(f"it holds {parts[-1].shape[-1]} classes; give it alone, or one file for each class")
+            if len(files) == 1 and _is_label_map(parts[0]):
+                raise ValueError(f"it holds labels up to {parts[0].max()}; give the probability of each class")
     # A class that is nearly absent still has the scale of the others.
-    levels = [part.dtype in (np.uint8, np.uint16) for part in parts]
+    levels = [part.dtype in _LEVELS for part in parts]
     if any(whole and part.max() > 1 for part, whole in zip(parts, levels, strict=True)):
         parts = [p / np.float32(np.iinfo(p.dtype).max) if whole else p for p, whole in zip(parts, levels, strict=True)]
     return np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+
+
+def _is_label_map(part: np.ndarray) -> bool:
+    """Whether one map of levels has mostly flat regions, all of which would be scaled to nothing."""
+    if part.shape[-1] > 1 or part.dtype not in _LEVELS or not 1 < part.max() < np.iinfo(part.dtype).max / 2:
+        return False
+    flat = [np.roll(part, 1, axis) == part for axis in range(part.ndim - 1)]
+    return np.all(flat, axis=0)[part > 0].mean() > 0.5
 
 
 def _read_map(path: Path, image: Image) -> np.ndarray:

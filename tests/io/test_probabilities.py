@@ -50,3 +50,13 @@ def test_pickles_are_not_loaded(tmp_path):
     np.savez(tmp_path / "p.npz", probabilities=np.array([{}]))
     with pytest.raises(io.FileError, match="pickle"):
         io.read_probabilities(tmp_path / "p.npz", io.Image(scores(3, 4)))
+
+
+def test_a_label_map_is_not_a_faint_probability(tmp_path):
+    labels = np.eye(3, dtype=np.uint8).cumsum(0, np.uint8).cumsum(1, np.uint8).repeat(8, 0).repeat(8, 1)
+    faint = np.uint8(40 * scores(*labels.shape))
+    io.write_image(tmp_path / "labels.png", labels)
+    io.write_image(tmp_path / "faint.png", faint)
+    with pytest.raises(io.FileError, match="labels up to 3"):
+        io.read_probabilities(tmp_path / "labels.png", io.Image(faint))
+    np.testing.assert_allclose(io.read_probabilities(tmp_path / "faint.png", io.Image(faint))[..., 0], faint / 255)
