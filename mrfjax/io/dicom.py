@@ -16,7 +16,7 @@ from mrfjax.io.dicom_pixels import rescaled, stored_frames
 from mrfjax.io.formats import FORMATS, is_dicom
 from mrfjax.io.image import LPS_TO_RAS, Image, blaming, check_size, raster_affine
 
-# Scanners round positions to a few decimals, so steps between slices differ by up to this share.
+# Scanners round positions to a few decimals, so slices lie up to this share of a step from their even places.
 _STEP_TOLERANCE = 0.1
 # They round spacings and direction cosines too, and equal positions differ by up to this share of a pixel.
 _ROUNDING = 1e-3
@@ -98,6 +98,8 @@ def _series(folder: Path) -> dict[Path, pydicom.Dataset]:
 def _frames(path: Path, file: pydicom.Dataset, count: int) -> list[Frame]:
     if len(file.get("SegmentSequence") or ()) > 1 and file.get("SegmentationType") != "LABELMAP":
         raise ValueError("it holds several segments, which may overlap; export them as one label map")
+    if "MOSAIC" in (file.get("ImageType") or ()):
+        raise ValueError("it is a Siemens mosaic of slices side by side; convert it to NIfTI, as dcm2niix does")
     shared = [*file.get("SharedFunctionalGroupsSequence", ())]
     own = file.get("PerFrameFunctionalGroupsSequence") or []
 
@@ -140,6 +142,7 @@ def _spacing(frame: Frame) -> tuple[float, ...] | None:
         (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
         for region in frame.get("SequenceOfUltrasoundRegions", ())
         if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES
+        and region.get("PhysicalDeltaX")
     }
     return regions.pop() if len(regions) == 1 else None
 
@@ -182,9 +185,9 @@ def _even_step(origins: np.ndarray, names: list[str], pixel: float) -> np.ndarra
             f"{names[shortest]} and {names[shortest + 1]} are at the same position or state none, as in a time series, "
             "several echoes or separate pictures; give one volume or one file"
         )
-    usual = np.argsort(lengths)[(len(lengths) - 1) // 2]
-    errors = np.linalg.norm(steps - steps[usual], axis=1)
-    if errors[worst := errors.argmax()] > _STEP_TOLERANCE * lengths[usual]:
+    if np.linalg.norm(np.cumsum(steps - steps.mean(axis=0), axis=0), axis=1).max() > _STEP_TOLERANCE * lengths.mean():
+        usual = np.argsort(lengths)[(len(lengths) - 1) // 2]
+        worst = np.linalg.norm(steps - steps[usual], axis=1).argmax()
         raise ValueError(
             f"the gap between {names[worst]} and {names[worst + 1]} is {lengths[worst]:.4g} mm where others are "
             f"{lengths[usual]:.4g} mm: a slice is missing, or the spacing is uneven"

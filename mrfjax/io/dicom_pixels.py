@@ -53,5 +53,5 @@ def rescaled(stored: np.ndarray, file: Dataset, slope: float | None, intercept: 
         slope = intercept = None
     if file.PhotometricInterpretation == "MONOCHROME1":
         stored = (2**bits - 1 if stored.dtype.kind == "u" else -1) - stored
-    slope, intercept = float(slope or 1), float(intercept or 0)
+    slope, intercept = float(slope or file.get("DoseGridScaling") or 1), float(intercept or 0)
     return stored if (slope, intercept) == (1, 0) else (stored * slope + intercept).astype(np.float32)

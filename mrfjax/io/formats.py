@@ -37,12 +37,10 @@ _DICOM_START = re.compile(rb".{128}DICM|[\2\10]\0[\0-\40]\0([A-Z]{2}|[^\0]\0{3})
 _TWO_FILES = "a pair of files cannot be replaced in one step"
 
 DICOM = Format("dicom", substitute=".nii.gz", reason="DICOM is only read")
-_JPEG = Format("pictures", substitute=".png", reason="JPEG compression would change the values")
-_PAIR = Format("nifti", substitute=".nii.gz", reason=_TWO_FILES)
 
 FORMATS = {
     **dict.fromkeys([".nii", ".nii.gz", ".mgz", ".mgh"], Format("nifti", _NUMBERS)),
-    **dict.fromkeys([".hdr", ".img", ".hdr.gz", ".img.gz"], _PAIR),
+    **dict.fromkeys([".hdr", ".img", ".hdr.gz", ".img.gz"], Format("nifti", substitute=".nii.gz", reason=_TWO_FILES)),
     **dict.fromkeys([".mnc", ".mnc.gz"], Format("nifti", substitute=".nii.gz", reason="MINC is only read")),
     **dict.fromkeys([".dcm", ".dicom", ".ima"], DICOM),
     **dict.fromkeys([".nrrd", ".mha"], Format("itk", _NUMBERS)),
@@ -51,7 +49,7 @@ FORMATS = {
     ".png": Format("pictures", ("uint8", "uint16"), flat=True),
     ".bmp": Format("pictures", ("uint8",), flat=True),
     ".gif": Format("pictures", substitute=".png", reason="GIF is only read"),
-    **dict.fromkeys([".jpg", ".jpeg"], _JPEG),
+    **dict.fromkeys([".jpg", ".jpeg"], Format("pictures", substitute=".png", reason="JPEG changes the values")),
     **dict.fromkeys([".tif", ".tiff"], Format("tiff", ("uint8", "uint16", "int16", "float32"))),
     ".npy": Format("arrays", _NUMBERS),
     ".npz": Format("arrays", substitute=".npy", reason="NumPy archives are only read"),

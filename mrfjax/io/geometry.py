@@ -39,20 +39,17 @@ def _placements(image: Image, other: Image) -> Iterator[np.ndarray]:
 
 
 def _on_lattice(other: Image, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
-    moved = _reorient(other, _orientation(np.linalg.solve(affine, other.affine)))
+    moved = _reorient(other, affine, "RAS")
     corners = np.array([(*corner, 1) for corner in itertools.product(*((0, n - 1) for n in moved.shape))]).T
     shifts = (np.linalg.solve(affine, moved.affine @ corners) - corners)[:3]
     before = np.rint(shifts[:, 0]).astype(int)
     margins = np.column_stack([before, shape - before - moved.shape])
     # Cropping an array under its old header leaves the origin where it was, and the labels in the wrong place.
-    cropped = other.kind == "segments" or (other.kind == "labels" and not _same_origin(other.affine, affine))
+    origin = np.linalg.solve(affine, other.affine)[:3, 3]
+    cropped = other.kind == "segments" or (other.kind == "labels" and np.abs(origin).max() > _TOLERANCE)
     if np.abs(shifts - before[:, None]).max() > _TOLERANCE or margins.min() < 0 or (margins.any() and not cropped):
         return None
     return np.pad(moved.values, margins) if margins.any() else moved.values
-
-
-def _same_origin(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool(np.abs(np.linalg.solve(second, first)[:3, 3]).max() <= _TOLERANCE)
 
 
 def upright(image: Image) -> Image:
@@ -61,23 +58,15 @@ def upright(image: Image) -> Image:
     A volume's axes point right, anterior and superior. A single slice gets three axes too, and lies as a
     radiologist views it. An image that states no orientation is returned as it is. `align` undoes this.
     """
-    if not image.located:
-        return image
-    from nibabel.orientations import axcodes2ornt, ornt_transform
-
-    target = "RAS" if image.values.squeeze().ndim == 3 else "IPL"
-    return _reorient(image, ornt_transform(_orientation(image.affine), axcodes2ornt(target)))
+    codes = "RAS" if image.values.squeeze().ndim == 3 else "IPL"
+    return _reorient(image, np.eye(4), codes) if image.located else image
 
 
-def _orientation(affine: np.ndarray) -> np.ndarray:
-    from nibabel.orientations import io_orientation
+def _reorient(image: Image, frame: np.ndarray, codes: str) -> Image:
+    """The image with its axes pointing as the codes say, where "RAS" stands for the axes of the affine `frame`."""
+    from nibabel.orientations import apply_orientation, axcodes2ornt, inv_ornt_aff, io_orientation, ornt_transform
 
-    return io_orientation(affine)
-
-
-def _reorient(image: Image, orientation: np.ndarray) -> Image:
-    from nibabel.orientations import apply_orientation, inv_ornt_aff
-
+    orientation = ornt_transform(io_orientation(np.linalg.solve(frame, image.affine)), axcodes2ornt(codes))
     values = np.atleast_3d(image.values)
     affine = image.affine @ inv_ornt_aff(orientation, values.shape)
     return Image(apply_orientation(values, orientation), affine, located=True, unit=image.unit)

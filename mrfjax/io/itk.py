@@ -1,9 +1,9 @@
 """NRRD and MetaImage, through SimpleITK."""
 
 import contextlib
-import dataclasses
 import itertools
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,66 +16,77 @@ from mrfjax.io.image import LPS_TO_RAS, Image, check_size, millimetres, reverse_
 _POSITION_FIELDS = {"space directions", "offset", "position", "origin", "transformmatrix", "orientation", "rotation"}
 _SPACING_FIELDS = {"spacings", "elementspacing", "elementsize"}
 _UNIT_FIELDS = ("space units", "units", "distanceunits")
+_AXIS_FREE_FIELDS = ("type", "encoding", "endian", "line skip", "byte skip", "space", "space dimension", "space origin")
 
 
 def read(path: Path, as_labels: bool) -> Image:
-    image = read_with(path, "NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
-    fields, values, name = _fields(path), image.values, path.name.lower()
+    name, is_nrrd = path.name.lower(), path.suffix.lower() in (".nrrd", ".nhdr")
+    fields = _fields(path, is_nrrd)
+    steps = re.findall(r"\(([^,()]+),([^,()]+),([^,()]+)\)", fields.get("space directions", ""))
+    values, affine, has_channels = _load_plane(path, fields, steps) if len(steps) == 2 else _load(path, is_nrrd)
+
     kinds = fields.get("kinds", "").lower().split()
     units = next((re.findall(r'[^"\s]+', fields[field]) for field in _UNIT_FIELDS if field in fields), [])
-    is_list = image.has_channels and ("list" in kinds or "dwmri_b-value:" in fields)
+    is_list = has_channels and ("list" in kinds or "dwmri_b-value:" in fields)
     is_slicers = ".seg." in name or "segment0_id:" in fields
     if is_list and (is_slicers or as_labels) and ".seq." not in name:
-        image = image.with_values(labels.from_layers(values))
+        values, has_channels = labels.from_layers(values), False
     elif is_list or "time" in kinds or {"s", "ms"} & {*units}:
         raise ValueError("it is a time series or a list of images; save one as its own file")
     elif "rgba-color" in kinds:
-        colours = labels.from_layer(values[..., :3], values[..., 3]) if as_labels else values[..., :3]
-        image = dataclasses.replace(image, values=colours)
-    return _placed(dataclasses.replace(image, kind="segments") if is_slicers else image, fields, units)
+        values = labels.without_alpha(values, as_labels)
 
-
-def _placed(image: Image, fields: dict[str, str], units: list[str]) -> Image:
-    """The image in millimetres, with only the position and spacing that its header states."""
-    if len(lengths := {millimetres(name): name for name in units if millimetres(name)}) > 1:
+    if len(lengths := {millimetres(text): text for text in units if millimetres(text)}) > 1:
         raise ValueError(f"its axes have different units ({', '.join(units)}); save it with one")
     unit = next(iter(lengths), 1.0 if _SPACING_FIELDS & fields.keys() else None)
-    affine = np.diag([unit or 1] * 3 + [1]) @ image.affine
+    affine[:3] *= unit or 1
     header = None if unit in (None, 1) else {"unit": lengths[unit]}
     located = bool(_POSITION_FIELDS & fields.keys())
-    return dataclasses.replace(image, affine=affine, located=located, header=header, unit=unit)
+    return Image(values, affine, "zyx", located, has_channels, header, unit, "segments" if is_slicers else "image")
 
 
-def _fields(path: Path) -> dict[str, str]:
+def _fields(path: Path, is_nrrd: bool) -> dict[str, str]:
     """A header's text by field name in lower case, where NRRD's free keys keep their colon.
 
     ITK passes on neither units nor whether it made up a position.
     """
     with path.open(encoding="utf-8", errors="replace") as file:
-        lines = itertools.takewhile(lambda line: line.strip() and not line.startswith("ElementDataFile"), file)
+        lines = itertools.takewhile(lambda line: line.strip() if is_nrrd else "ElementDataFile" not in line, file)
         pairs = [re.split(r"\s*(?:=|: )\s*", line.strip(), maxsplit=1) for line in lines]
     return {pair[0].lower(): pair[-1] for pair in pairs}
 
 
-def read_with(path: Path, image_io: str) -> Image:
-    """Read a file with one of ITK's readers, whatever its name."""
+def _load(path: Path, is_nrrd: bool) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The values, their affine in the file's own unit, and whether they have channels."""
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(image_io)
+    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
     reader.SetFileName(str(path))
     with _plain_errors():
         reader.ReadImageInformation()
-        shape = single_volume(reader.GetSize())[::-1]
-        check_size((*shape, reader.GetNumberOfComponents()))
+        shape, channels = single_volume(reader.GetSize())[::-1], reader.GetNumberOfComponents()
+        check_size((*shape, channels))
         file = reader.Execute()
 
-    ndim, channels = len(shape), file.GetNumberOfComponentsPerPixel()
     values = sitk.GetArrayFromImage(file).reshape((*shape, channels) if channels > 1 else shape)
     axes = np.reshape(file.GetDirection(), (file.GetDimension(), -1)) * file.GetSpacing()
-    affine = np.eye(4)
+    ndim, affine = len(shape), np.eye(4)
     affine[:ndim, :ndim] = axes[:ndim, :ndim]
     affine[:ndim, 3] = file.GetOrigin()[:ndim]
-    affine = reverse_axes(LPS_TO_RAS @ affine, ndim)
-    return Image(values, affine, "zyx", located=True, has_channels=channels > 1)
+    return values, reverse_axes(LPS_TO_RAS @ affine, ndim), channels > 1
+
+
+def _load_plane(path: Path, fields: dict[str, str], steps: list) -> tuple[np.ndarray, np.ndarray, bool]:
+    """ITK refuses an NRRD of two axes in a space of three, so it gets a copy with a third axis along the normal."""
+    normal = np.cross(*np.array(steps, float))
+    third = {"sizes": 1, "kinds": "domain", "space directions": "({},{},{})".format(*normal / np.linalg.norm(normal))}
+    lines = ["NRRD0005", f"dimension: {int(fields['dimension']) + 1}"]
+    lines += [f"{name}: {fields[name]}" for name in _AXIS_FREE_FIELDS if name in fields]
+    lines += [f"{name}: {fields[name]} {entry}" for name, entry in third.items() if name in fields]
+    stored = path.parent.joinpath(fields.get("data file", path.name)).read_bytes()
+    data = stored if "data file" in fields else re.split(rb"\n\r?\n", stored, maxsplit=1)[1]
+    with tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, "plane.nrrd")).write_bytes("\n".join([*lines, "\n"]).encode() + data)
+        return _load(copy, is_nrrd=True)
 
 
 def write(path: Path, image: Image) -> None:

@@ -6,7 +6,7 @@ from mrfjax.io.image import MAX_LABELS
 
 LOSSY = "JPEG compression changes label values; save them as PNG"
 
-# Labels stored with a slope come back near whole numbers, not on them.
+# Labels stored with a slope come back near whole numbers, not on them. Those divided by 255 are all near 0.
 _ROUNDING_TOLERANCE = 0.05
 _WHITE = 255
 # Red, green, blue, yellow, magenta and cyan are labels 1 to 6.
@@ -23,8 +23,11 @@ _LEAST_CONTRAST = 64
 _RIM_WIDTH = 3
 
 
-def from_layer(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """`colours (*grid, C)`, black where they are under half as opaque as the paint. Black paint alone turns white."""
+def without_alpha(layer: np.ndarray, as_labels: bool) -> np.ndarray:
+    """The colours. Labels are black where under half as opaque as the paint, and black paint alone turns white."""
+    colours, alpha = layer[..., :-1], layer[..., -1]
+    if not as_labels:
+        return colours
     coloured = colours.any(axis=-1) & (alpha > 0)
     painted = alpha > (alpha[coloured] if coloured.any() else alpha).max() / 2
     paint = colours if coloured.any() or painted.all() else np.full_like(colours, _WHITE)
@@ -48,8 +51,9 @@ def indices_are_labels(indices: np.ndarray, palette: np.ndarray) -> bool:
 def from_numbers(values: np.ndarray) -> np.ndarray:
     """Grey values as exact integers."""
     distinct = np.unique(values).astype(np.float64)
+    tolerance = _ROUNDING_TOLERANCE * min(1, np.abs(distinct).max())
     with np.errstate(invalid="ignore"):
-        whole = (np.abs(distinct - np.rint(distinct)) <= _ROUNDING_TOLERANCE) & (np.abs(distinct) < 2**31)
+        whole = (np.abs(distinct - np.rint(distinct)) <= tolerance) & (np.abs(distinct) < 2**31)
     if not whole.all():
         raise ValueError(f"it holds {distinct[~whole][0]:g}, and labels are whole numbers below 2^31")
     _check_count(len(np.unique(np.rint(distinct))))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
@@ -11,6 +12,8 @@ from mrfjax.io.image import Image, raster_affine
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF")
 _GREY_MODES = ("1", "L", "I", "I;16")
+# Pillow keeps only 8 of the 16 bits of a PNG with several channels.
+_DEEP_MODES = ("LA;16B", "RGB;16B", "RGBA;16B")
 
 
 def read(path: Path, as_labels: bool) -> Image:
@@ -20,38 +23,28 @@ def read(path: Path, as_labels: bool) -> Image:
                 raise ValueError(labels.LOSSY)
         elif getattr(file, "n_frames", 1) > 1:
             raise ValueError("it is an animation; save one frame, or a TIFF stack")
-
-        stored_as = str(file.tile[0].args) if file.format == "PNG" else ""
-        if stored_as == "LA;16B":
-            raise ValueError("16-bit grey with transparency would lose 8 bits; save it without transparency")
-        if stored_as in ("RGB;16B", "RGBA;16B"):
-            values = _read_deep_colour(path)
+        if file.tile[0].args in _DEEP_MODES:
+            values = imagecodecs.png_decode(path.read_bytes())
         else:
             shown = PIL.ImageOps.exif_transpose(file)
+            is_grey = shown.mode in _GREY_MODES and not (shown.mode in ("1", "L") and shown.has_transparency_data)
             # GIF writers drop unused colours and number the rest anew.
-            if shown.mode in _GREY_MODES or (as_labels and file.format != "GIF" and _has_label_palette(shown)):
-                values = np.array(shown)
-            else:
-                values = np.array(shown.convert("RGBA"))
-    if values.ndim == 3 and values.shape[-1] == 4:
-        values = labels.from_layer(values[..., :3], values[..., 3]) if as_labels else values[..., :3]
+            is_indexed = as_labels and shown.mode == "P" and file.format != "GIF" and _has_label_palette(shown)
+            values = np.array(shown if is_grey or is_indexed else shown.convert("RGBA"))
+    if values.shape[2:] in ((2,), (4,)):
+        values = labels.without_alpha(values, as_labels)
     return Image(values, raster_affine((1.0, 1.0)), "zyx", has_channels=values.ndim == 3)
 
 
 def _has_label_palette(picture: PIL.Image.Image) -> bool:
-    if picture.mode != "P":
-        return False
     swatches = picture.resize((256, 1))
     swatches.frombytes(bytes(range(256)))
-    palette = np.array(swatches.convert("RGBA"))[0]
-    return labels.indices_are_labels(np.array(picture), palette[:, :3] * (palette[:, 3:] > 0))
-
-
-def _read_deep_colour(path: Path) -> np.ndarray:
-    """Pillow keeps only 8 of the 16 bits of a PNG with several channels."""
-    from mrfjax.io.itk import read_with
-
-    return read_with(path, "PNGImageIO").values
+    palette, indices = np.array(swatches.convert("RGBA"))[0], np.array(picture)
+    opaque = palette[:, 3] > 0
+    colours = palette[:, :3] * opaque[:, None]
+    # An encoder may give index 0 to the paint on a transparent layer: to a colour, or to black if that is all.
+    paint_is_0 = opaque[0] and not opaque[indices].all() and (colours[0].any() or not colours[indices].any())
+    return not paint_is_0 and labels.indices_are_labels(indices, colours)
 
 
 def write(path: Path, image: Image) -> None:

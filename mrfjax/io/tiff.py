@@ -21,7 +21,7 @@ _GRID_AXES = "ZIQYX"
 # By orientation tag, the directions in which to take rows and columns. From 5 on, they are exchanged first.
 _FLIPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 6: (1, -1), 7: (-1, -1), 8: (-1, 1)}
 # Editors store these dots per inch in centimetres too, rounded to four digits.
-_PRINT_RESOLUTIONS = (72, 96, 150, 300, 600)
+_PRINT_RESOLUTIONS = (72, 96, 120, 144, 150, 200, 240, 300, 600)
 _DOTS_ROUNDING = 0.02
 # Finer resolutions come from microscopes.
 _FINEST_PRINT = 2400
@@ -81,8 +81,10 @@ def _as_shown(
             return (2**page.bitspersample - 1 if values.dtype.kind == "u" else -1) - values, axes
         return values if page.software == "tifffile.py" or file.is_shaped or file.is_ome else ~values, axes
     if page.extrasamples and page.extrasamples[-1] != tifffile.EXTRASAMPLE.UNSPECIFIED:
-        values, axes = np.moveaxis(values, axes.index("S"), -1), axes.replace("S", "") + "S"
-        return labels.from_layer(values[..., :-1], values[..., -1]) if as_labels else values[..., :-1], axes
+        return labels.without_alpha(np.moveaxis(values, axes.index("S"), -1), as_labels), axes.replace("S", "") + "S"
+    # ImageJ stores signed values, such as CT's, unsigned with a straight line as their calibration function.
+    if (notes := file.imagej_metadata or {}).get("cf") == 0:
+        return np.float32(notes["c0"]) + np.float32(notes["c1"]) * values, axes
     return values, axes
 
 

@@ -181,6 +181,7 @@ def region(centimetres, unit=3):
         ({"PixelSpacing": "", "ImagerPixelSpacing": [0.2, 0.24]}, (0.2, 0.24)),
         ({"ImagerPixelSpacing": [0.2, 0.24], "EstimatedRadiographicMagnificationFactor": 2}, (0.1, 0.12)),
         ({"SequenceOfUltrasoundRegions": [region(0.5, unit=4), region(0.03)]}, (0.6, 0.3)),
+        ({"SequenceOfUltrasoundRegions": [region(0.0)]}, None),
         ({"SequenceOfUltrasoundRegions": [region(0.05), region(0.03)]}, None),
     ],
 )
@@ -239,3 +240,25 @@ def test_files_named_img_or_without_a_preamble_are_dicom(tmp_path):
     assert folders.expand([tmp_path]) == [tmp_path]
     np.testing.assert_array_equal(io.read_image(tmp_path).values, ramp())
     np.testing.assert_array_equal(io.read_image(path.with_suffix(".IMG")).squeezed(), ramp()[-1])
+
+
+def test_a_dose_is_in_its_own_units():
+    file = pydicom.dcmread(SAMPLES / "rtdose.dcm")
+    expected = file.pixel_array * float(file.DoseGridScaling)
+    np.testing.assert_allclose(io.read_image(SAMPLES / "rtdose.dcm").values, expected, rtol=1e-6)
+
+
+def test_a_small_change_of_spacing_that_adds_up_is_refused(tmp_path):
+    heights = np.cumsum([3.0] * 12 + [3.25] * 12).tolist()
+    with pytest.raises(io.FileError, match="uneven"):
+        io.read_image(save_enhanced(tmp_path / "a.dcm", heights))
+
+
+def test_thin_slices_at_positions_rounded_to_one_decimal_are_even(tmp_path):
+    heights = [round(0.625 * z, 1) for z in range(25)]
+    assert io.read_image(save_enhanced(tmp_path / "a.dcm", heights)).spacing[0] == pytest.approx(0.625)
+
+
+def test_a_mosaic_is_refused_by_name(tmp_path):
+    with pytest.raises(io.FileError, match="mosaic"):
+        io.read_image(save_dicom(tmp_path / "a.dcm", ramp((8, 8)), ImageType=["ORIGINAL", "PRIMARY", "M", "MOSAIC"]))

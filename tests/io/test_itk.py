@@ -81,3 +81,25 @@ def test_labels_cropped_under_their_old_header_are_refused(tmp_path):
     image = io.read_image(save_nifti(tmp_path / "whole.nii", ramp()))
     with pytest.raises(ValueError, match=r"3x5x6.*4x5x6"):
         io.align(io.read_labels(save_nifti(tmp_path / "cut.nii", ramp()[1:])), image)
+
+
+@pytest.mark.parametrize("space", ["right-anterior-superior", "left-posterior-superior"])
+@pytest.mark.parametrize("suffix", [".nrrd", ".nhdr"])
+def test_a_plane_in_three_dimensions_is_one_slice_in_its_place(space, suffix, tmp_path):
+    fields = f"# a slice\nspace: {space}\nspace directions: (2,0,0) (0,3,4)\nkinds: domain domain\n"
+    path = save_nrrd(tmp_path / f"a 1{suffix}", ramp((4, 5)), fields + 'labels: "u" "v"\nspace origin: (1,2,3)\n')
+    if suffix == ".nhdr":
+        header, values = path.read_bytes().split(b"\n\n", 1)
+        path.write_bytes(header + b"\ndata file: a 1.raw\n")
+        path.with_suffix(".raw").write_bytes(values)
+    image = io.read_image(path)
+    np.testing.assert_array_equal(image.values, ramp((1, 4, 5)))
+    side = 1 if space.startswith("right") else -1
+    np.testing.assert_allclose(image.affine @ [0, 3, 4, 1], [9 * side, 11 * side, 15, 1])
+
+
+def test_blank_lines_in_a_metaimage_header_hide_no_field(tmp_path):
+    fields = "NDims = 3\nDimSize = 6 5 4\nElementType = MET_SHORT\n\nOffset = 1 2 3\nDistanceUnits = cm\n"
+    (tmp_path / "a.mha").write_bytes(f"{fields}ElementDataFile = LOCAL\n".encode() + ramp().tobytes())
+    image = io.read_image(tmp_path / "a.mha")
+    assert image.located and image.spacing == (10, 10, 10)

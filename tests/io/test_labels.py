@@ -106,3 +106,19 @@ def test_thin_or_many_classes_are_not_a_rim(labels, labels_of):
 def test_a_mask_may_hold_any_numbers(outside, tmp_path):
     np.save(tmp_path / "a.npy", np.where(DISC, np.random.default_rng(0).uniform(0.01, 900, DISC.shape), outside))
     np.testing.assert_array_equal(io.read_mask(tmp_path / "a.npy").values, DISC)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".gif"])
+@pytest.mark.parametrize("paint", [None, (0, 0, 0), RED], ids=["grey", "black", "red"])
+def test_a_transparent_value_is_outside_whatever_its_number(suffix, paint, tmp_path):
+    picture = PIL.Image.fromarray(np.uint8(~DISC) * 255)
+    if paint:
+        picture.putpalette([*paint, *[255] * 765])
+    picture.save(tmp_path / f"a{suffix}", transparency=255)
+    np.testing.assert_array_equal(io.read_mask(tmp_path / f"a{suffix}").values, DISC)
+
+
+def test_labels_divided_by_255_are_not_rounded_away(tmp_path):
+    np.save(tmp_path / "a.npy", DISC * (1 + COLUMNS % 3) / 255)
+    with pytest.raises(io.FileError, match="whole numbers"):
+        io.read_labels(tmp_path / "a.npy")

@@ -22,11 +22,10 @@ def test_16_bits_are_kept(channels, tmp_path):
     if channels in (2, 4):
         values[..., -1] = 65535
     sitk.WriteImage(sitk.GetImageFromArray(values.squeeze(), isVector=channels > 1), tmp_path / "a.png")
-    if channels == 2:
-        with pytest.raises(io.FileError, match="without transparency"):
-            io.read_image(tmp_path / "a.png")
-    else:
-        np.testing.assert_array_equal(io.read_image(tmp_path / "a.png").values, deep)
+    np.testing.assert_array_equal(io.read_image(tmp_path / "a.png").values, deep)
+    (tmp_path / "a.png").write_bytes((tmp_path / "a.png").read_bytes()[:-30])
+    with pytest.raises(io.FileError):
+        io.read_image(tmp_path / "a.png")
 
 
 def test_a_palette_gives_indices_as_labels_and_colours_as_an_image(tmp_path):

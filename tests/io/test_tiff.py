@@ -80,7 +80,14 @@ def test_compressed_stacks_are_read(compression, tmp_path):
 
 @pytest.mark.parametrize(
     ("resolution", "unit", "spacing"),
-    [(72, "inch", None), (110, "inch", None), (118.11, "centimeter", None), (72, "none", None), (254, "inch", 0.1)],
+    [
+        (72, "inch", None),
+        (110, "inch", None),
+        (118.11, "centimeter", None),
+        (72, "none", None),
+        (254, "inch", 0.1),
+        (56.69, "centimeter", None),
+    ],
 )
 def test_a_print_resolution_is_no_spacing(resolution, unit, spacing, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", STACK[0], resolution=(resolution, resolution), resolutionunit=unit)
@@ -168,3 +175,9 @@ def test_an_ome_stack_with_a_file_missing_is_refused(tmp_path):
     (tmp_path / "4.ome.tif").unlink()
     with pytest.raises(io.FileError, match="1 of its 5 planes are missing"):
         io.read_image(tmp_path / "0.ome.tif")
+
+
+def test_imagejs_signed_values_lose_their_offset(tmp_path):
+    notes = {"axes": "ZYX", "cf": 0, "c0": -32768.0, "c1": 1.0}
+    tifffile.imwrite(tmp_path / "a.tif", STACK + 32668, imagej=True, metadata=notes)
+    np.testing.assert_array_equal(io.read_image(tmp_path / "a.tif").values, STACK.astype(int) - 100)
