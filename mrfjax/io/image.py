@@ -23,6 +23,8 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 # ITU-R BT.601, which Pillow uses too.
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
+# ITK starts its messages with places in its source and an object's address.
+_SOURCE_LOCATION = re.compile(r"^Exception thrown in SimpleITK .*?:\d+: (.*?(ITK |s?itk::)ERROR: (\w+ ?\(\w+\): )?)?")
 _UNIT_NAMES = {
     1e-9: "pm picometer picometre",
     1e-7: "å a angstrom ångström",
@@ -48,7 +50,7 @@ def blaming(path: Path, action: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
-        raise FileError(f"{path}: cannot {action}: {cause}") from error
+        raise FileError(f"{path}: cannot {action}: {_SOURCE_LOCATION.sub('', cause)}") from error
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

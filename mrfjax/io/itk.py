@@ -1,10 +1,8 @@
 """NRRD and MetaImage, through SimpleITK."""
 
-import contextlib
 import itertools
 import re
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -61,11 +59,10 @@ def _load(path: Path, is_nrrd: bool) -> tuple[np.ndarray, np.ndarray, bool]:
     reader = sitk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
     reader.SetFileName(str(path))
-    with _plain_errors():
-        reader.ReadImageInformation()
-        shape, channels = single_volume(reader.GetSize())[::-1], reader.GetNumberOfComponents()
-        check_size((*shape, channels))
-        file = reader.Execute()
+    reader.ReadImageInformation()
+    shape, channels = single_volume(reader.GetSize())[::-1], reader.GetNumberOfComponents()
+    check_size((*shape, channels))
+    file = reader.Execute()
 
     values = sitk.GetArrayFromImage(file).reshape((*shape, channels) if channels > 1 else shape)
     axes = np.reshape(file.GetDirection(), (file.GetDimension(), -1)) * file.GetSpacing()
@@ -101,23 +98,11 @@ def write(path: Path, image: Image) -> None:
     spacing = np.linalg.norm(affine[:ndim, :ndim], axis=0)
 
     file = sitk.GetImageFromArray(values, isVector=False)
-    with _plain_errors():
-        file.SetSpacing(spacing.tolist())
-        file.SetDirection((affine[:ndim, :ndim] / spacing).ravel().tolist())
-        file.SetOrigin(affine[:ndim, 3].tolist())
-        sitk.WriteImage(file, str(path), useCompression=True)
+    file.SetSpacing(spacing.tolist())
+    file.SetDirection((affine[:ndim, :ndim] / spacing).ravel().tolist())
+    file.SetOrigin(affine[:ndim, 3].tolist())
+    sitk.WriteImage(file, str(path), useCompression=True)
     if unit != "mm":
         stated = "space units:" + f' "{unit}"' * ndim if path.suffix == ".nrrd" else f"DistanceUnits = {unit}"
         with_unit = rb"\g<0>" + stated.encode() + b"\n"
         path.write_bytes(re.sub(rb"\n(space directions|NDims).*\n", with_unit, path.read_bytes(), count=1))
-
-
-@contextlib.contextmanager
-def _plain_errors() -> Iterator[None]:
-    """Strip ITK's source locations and object addresses from its messages."""
-    try:
-        yield
-    except RuntimeError as error:
-        lines = str(error).splitlines()
-        message = " ".join(lines[1:] or lines)
-        raise ValueError(re.sub(r"(ITK |sitk::)ERROR: (\w+ ?\(\w+\): )?", "", message)) from error

@@ -103,3 +103,11 @@ def test_blank_lines_in_a_metaimage_header_hide_no_field(tmp_path):
     (tmp_path / "a.mha").write_bytes(f"{fields}ElementDataFile = LOCAL\n".encode() + ramp().tobytes())
     image = io.read_image(tmp_path / "a.mha")
     assert image.located and image.spacing == (10, 10, 10)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha"])
+def test_an_error_holds_none_of_itks_source_locations(suffix, tmp_path):
+    (tmp_path / f"a{suffix}").write_text("not an image")
+    with pytest.raises(io.FileError) as caught:
+        io.read_image(tmp_path / f"a{suffix}")
+    assert not any(word in str(caught.value) for word in (".cxx", "0x", "ERROR"))
