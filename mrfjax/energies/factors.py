@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -26,10 +27,18 @@ HARD = 1e4
 _TRIALS = 4096
 
 
+@jax.custom_jvp
 def weighted(weight: Array, cost: Array) -> Array:
     """`weight * cost`, with zero times infinity taken as zero."""
     product = weight * cost
     return jnp.where(((weight == 0) | (cost == 0)) & jnp.isnan(product), 0, product)
+
+
+@weighted.defjvp
+def _weighted_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """A hard constraint stays as it is under any small change, so it adds nothing to a gradient."""
+    weight, cost = (jnp.where(jnp.isinf(each), 0, each) for each in primals)
+    return weighted(*primals), tangents[0] * cost + weight * tangents[1]
 
 
 def typical(values: Array, limit: ArrayLike = np.inf) -> Float[Array, ""]:

@@ -98,3 +98,16 @@ def test_a_nan_weight_gives_a_nan_loss(loss):
 def test_large_costs_keep_their_normaliser():
     mrf = mj.MRF(np.zeros((3, 2)), mj.Pairwise(np.full((2, 2), 1e8)))
     np.testing.assert_allclose(mj.mean_field_logits(mrf), np.log(0.5), rtol=1e-6)
+
+
+@pytest.mark.parametrize("edges", [None, np.array([[0, 1], [1, 2], [2, 3], [3, 0]])])
+def test_a_forbidden_pair_has_the_gradient_of_a_very_dear_one(edges):
+    unary, labels = np.random.default_rng(0).normal(size=(4, 3)), np.array([0, 1, 2, 1])
+
+    @jax.jit
+    @jax.grad
+    def slope(weight, cost):
+        table = jnp.array([[0, 1, cost], [1, 0, 1], [cost, 1, 0]])
+        return mj.pseudo_likelihood_loss(mj.MRF(unary, mj.Pairwise(table, weight, edges=edges)), labels)
+
+    assert slope(1.0, np.inf) == pytest.approx(float(slope(1.0, 100.0)), rel=1e-5)
