@@ -59,7 +59,7 @@ def main() -> None:
     args = parser.parse_args()
     figure = Figure((12, 4.6), layout="constrained")
     small, large = figure.subplots(1, 2, sharey=True)
-    linear = [name for name in SOLVERS if name != "ce"]
+    linear = [name for name in SOLVERS if name not in ("ce", "trw-cut")]
     _draw(small, blobs((56, 56), 3, 0.8, 1.5), [*linear, "ce"], args.pgmax)
     _draw(large, blobs((384, 384), 4, 0.8, 1.5), linear, args.pgmax)
     figure.legend(*small.get_legend_handles_labels(), loc="outside right center")

@@ -3,14 +3,13 @@
 import dataclasses
 import functools
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from mrfjax.core.settings import require_range
 from mrfjax.solvers.annealing import SimulatedAnnealing
-from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy, Problem, State
+from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy
 
 from ..charts import Chart, save_charts
 from ..checks import require_choice
@@ -26,16 +25,6 @@ _CLAIMS = {
     "start": "CE is insensitive to its start, which is always uniform (sections 1 and 4).",
     "annealing_sweeps": "CE is more efficient than simulated annealing (section 4).",
 }
-
-
-class StartedCrossEntropy(CrossEntropy):
-    """The paper's CE from other first probabilities than the uniform ones."""
-
-    start: Float[Array, "K *grid"] = eqx.field(kw_only=True)
-
-    def init(self, problem: Problem, key: Array) -> State:
-        weights = self.start * problem.allowed
-        return super().init(problem, key)._replace(probabilities=weights / weights.sum(0, keepdims=True))
 
 
 def ablate(
@@ -73,9 +62,8 @@ def ablate(
     data = run.load()
     rows: list[Row] = []
     for case in [case.with_gaussians() for case in data.cases]:
-        settings = {field.name: getattr(solver, field.name) for field in dataclasses.fields(solver)}
         started = [
-            entry(name, "start", start, StartedCrossEntropy(**settings, start=_start(run, case, start, start_share)))
+            entry(name, "start", start, dataclasses.replace(solver, start=_start(run, case, start, start_share)))
             for start in starts
         ]
         rows += [trial.row for trial in run_trials(run, case, fixed + started, {"factor": "", "value": ""})]
@@ -90,7 +78,7 @@ def ablate(
     return Report(rows, "\n\n".join(sections), functools.partial(save_charts, charts=charts))
 
 
-def _start(run: Run, case: Case, name: str, share: float) -> Float[Array, "K *grid"]:
+def _start(run: Run, case: Case, name: str, share: float) -> Float[Array, "*grid K"]:
     """The uniform distribution, with `share` of it moved to the labelling of this name."""
     unary = case.unary()
     shape, count = unary.shape[:-1], unary.shape[-1]
@@ -100,7 +88,7 @@ def _start(run: Run, case: Case, name: str, share: float) -> Float[Array, "K *gr
         "random": jax.random.randint(run.key(f"start of {case.name}"), shape, 0, count),
     }.get(name, jnp.zeros(shape, int))
     share = 0.0 if name == "uniform" else share
-    return (1 - share) / count + share * jax.nn.one_hot(labels, count, axis=0)
+    return (1 - share) / count + share * jax.nn.one_hot(labels, count)
 
 
 def _bounds(rows: list[Row]) -> str:

@@ -30,6 +30,8 @@ from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy
 
 # From this many unary costs on, a solver's arrays fill a core's cache.
 _COSTS_IN_CACHE = 2**16
+# From this many on, a solver's `init` is a program of its own, whose memory is freed before the steps take theirs.
+_COSTS_TO_FREE = 2**24
 
 
 class Solution(eqx.Module):
@@ -124,6 +126,7 @@ def solve(
     if is_concrete((energy, solver, init, key)):
         # One program is quickest. On a CPU it hears Ctrl-C at checkpoints, and an accelerator has to pause for that.
         pauses = progress is not None or (mesh is None and jax.default_backend() != "cpu")
+        pauses |= mesh is None and math.prod(energy.shape) * energy.num_labels >= _COSTS_TO_FREE
         run = functools.partial(_run, progress=progress) if pauses else _run_compiled
         with host.interruptible() if mesh is None else contextlib.nullcontext():
             solution, violations = jax.block_until_ready(run(energy, solver, init, key, mesh))

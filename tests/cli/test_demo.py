@@ -1,6 +1,10 @@
 import re
 
+import pytest
+
 from mrfjax import io
+
+pytestmark = pytest.mark.optimised
 
 
 def test_the_demo_runs_both_papers_and_draws_them(mrfjax):

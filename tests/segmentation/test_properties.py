@@ -1,10 +1,13 @@
 """What holds for any image. The sizes vary within a few padded shapes, so that few programs compile."""
 
 import numpy as np
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import mrfjax as mj
+
+pytestmark = pytest.mark.optimised
 
 SHAPES = st.one_of(
     st.tuples(st.tuples(st.integers(33, 48), st.integers(33, 48)), st.integers(2, 3)),

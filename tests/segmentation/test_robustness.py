@@ -9,6 +9,8 @@ from mrfjax.experiments.benchmarks import segment_scenes
 from mrfjax.segmentation.foreground import Foreground
 from tests.segmentation.scenes import IMAGE, NOISE, error
 
+pytestmark = pytest.mark.optimised
+
 RADIUS = np.hypot(*np.ogrid[-31.5:32, -31.5:32])
 WHITE = np.random.default_rng(0).normal(size=(8, 64, 64))
 

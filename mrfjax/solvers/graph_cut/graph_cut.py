@@ -66,11 +66,10 @@ class GraphCut(Solver):
         costs = graph.bounded_costs(labels)
         # A gain that is too small for a float32 total must not look like a loss.
         energy = jnp.minimum(graph.total(costs), state.energy)
-
-        def proved() -> Array:
-            return (spent >= graph.num_labels) & ((error <= _TOLERANCE * graph.scale(costs)) | jnp.all(labels == old))
-
-        converged = lax.cond(state.one_cut, lambda: jnp.bool_(True), proved)
+        # Rounding matters only after a move, as the first round uses no stored flows.
+        settled, moved = spent >= graph.num_labels, jnp.any(labels != old) & ~state.one_cut
+        precise = lax.cond(moved, lambda: error <= _TOLERANCE * graph.scale(costs), lambda: jnp.bool_(True))
+        converged = state.one_cut | (settled & precise)
         return Step(State(labels, energy, state.one_cut), labels, energy, converged)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:

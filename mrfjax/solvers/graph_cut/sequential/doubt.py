@@ -21,17 +21,17 @@ class Doubt:
         scarce, wanted = False, self.changed_at >= max(since, 1)
         if since <= 0:
             scarce = _savings(self.unary, graph.unary[label], self.inside, self.labels, label, self.saving)
-            wanted |= self.inside if scarce or len(graph.starts) or not graph.least_penalty else self._may_gain()
+            wanted |= self.inside if scarce or len(graph.starts) or not graph.least_penalty else self._may_gain(label)
         return np.flatnonzero(wanted & (self.labels != label)), scarce
 
-    def _may_gain(self) -> np.ndarray:
+    def _may_gain(self, label: int) -> np.ndarray:
         size, self.ceiling[:] = len(self.labels), self.saving
         for number, step in enumerate(self.graph.heads[::2].tolist()):
             first, second = slice(max(-step, 0), size - max(step, 0)), slice(max(step, 0), size + min(step, 0))
             weights = self.graph.weights[number * size :][first]
             for own, other in ((first, second), (second, first)):
                 ends = self.labels[own], self.labels[other], self.saving[own], self.saving[other]
-                _add_edges(self.graph, *ends, weights, self.graph.tables[number], self.ceiling[own])
+                _add_edges(self.graph, label, *ends, weights, self.graph.tables[number], self.ceiling[own])
         return ~(self.ceiling <= 0)
 
 
@@ -55,6 +55,7 @@ def _savings(
 @compiled
 def _add_edges(
     graph: Graph,
+    label: int,
     own_labels: np.ndarray,
     other_labels: np.ndarray,
     own_saving: np.ndarray,
@@ -67,7 +68,10 @@ def _add_edges(
     dearest, rounding = np.float32(0), np.float32(SINGLE_ROUNDING)
     for cost in table.flat:
         dearest = max(dearest, cost * (1 + rounding))
+    # Unless the neighbour has the label, the two sites share the edge's cost, or part of it remains.
+    shared = max(dearest / np.float32(2), dearest - graph.least_penalty)
     for site in range(len(ceiling)):
         flow = diffused(graph.diffusion * (own_saving[site] - other_saving[site]), graph.least_penalty * weights[site])
         same = own_labels[site] == other_labels[site]
-        ceiling[site] += rounding * abs(flow) - flow if same else weights[site] * np.float32(dearest)
+        most = np.float32(dearest) if other_labels[site] == np.int32(label) else np.float32(shared)
+        ceiling[site] += rounding * abs(flow) - flow if same else weights[site] * most
