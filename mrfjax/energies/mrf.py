@@ -88,14 +88,22 @@ class MRF(eqx.Module):
     def graph(self, mesh: Mesh | None = None) -> tuple[FactorGraph, Float[Array, ""]]:
         """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""
         unary = unfused(lambda: jnp.moveaxis(devices.split(self.unary, mesh), -1, 0))
+        given, dense = self.terms(mesh)
+        factors = []
+        for factor in given:
+            if isinstance(factor.incidence, Members) and len(factor.incidence) == 1:
+                costs = [factor.costs_of([jnp.full(factor.weight.shape, label)]) for label in range(self.num_labels)]
+                unary += factor.incidence.to_site(jnp.stack(costs), 0, lead=1)
+                unary = jnp.where(factor.incidence.is_faulty(), jnp.nan, unary)
+            else:
+                factors.append(factor)
         if self.mask is not None:
             only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
             unary = unfused(lambda: jnp.where(self.inside[None], unary, only_zero))
         floor = unfused(lambda: least(lambda label: unary[label], self.num_labels, jnp.minimum))
-        (given, dense), factors, constant = self.terms(mesh), [], floor.sum()
-        for factor in given:
-            factor, least_cost = factor.lowered()
-            factors.append(factor)
+        constant = floor.sum()
+        for number, factor in enumerate(factors):
+            factors[number], least_cost = factor.lowered()
             constant += least_cost
         graph = FactorGraph(unary - floor[None], tuple(factors), devices.split(self.inside, mesh), mesh, dense)
         if graph.listed:

@@ -25,6 +25,8 @@ _PRINT_RESOLUTIONS = (72, 96, 120, 144, 150, 200, 240, 300, 600)
 _DOTS_ROUNDING = 0.02
 # Finer resolutions come from microscopes.
 _FINEST_PRINT = 2400
+_OTHER_COLOURS = {tifffile.PHOTOMETRIC[name] for name in ("YCBCR", "CIELAB", "ICCLAB", "ITULAB")}
+_JPEG = {tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.APERIO_JP2000_YCBC}
 
 
 def read(path: Path, as_labels: bool) -> Image:
@@ -67,6 +69,9 @@ def _as_shown(
     values: np.ndarray, axes: str, file: tifffile.TiffFile, page: tifffile.TiffPage, as_labels: bool
 ) -> tuple[np.ndarray, str]:
     """The values after a palette, WhiteIsZero or transparency. A microscope's LUT only tints them on a screen."""
+    # tifffile turns YCbCr into RGB only where it decodes JPEG.
+    if page.photometric in _OTHER_COLOURS and page.compression not in _JPEG:
+        raise ValueError(f"its colours are {tifffile.PHOTOMETRIC(page.photometric).name}; save it as RGB or grey")
     tinted = file.is_imagej or file.is_ome
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None and not tinted:
         palette = page.colormap.T

@@ -181,3 +181,13 @@ def test_imagejs_signed_values_lose_their_offset(tmp_path):
     notes = {"axes": "ZYX", "cf": 0, "c0": -32768.0, "c1": 1.0}
     tifffile.imwrite(tmp_path / "a.tif", STACK + 32668, imagej=True, metadata=notes)
     np.testing.assert_array_equal(io.read_image(tmp_path / "a.tif").values, STACK.astype(int) - 100)
+
+
+@pytest.mark.parametrize("space", ["YCBCR", "CIELAB"])
+def test_colours_that_are_not_rgb_are_refused_by_name(space, tmp_path):
+    colours = ramp((16, 16, 3), np.uint8)
+    tifffile.imwrite(tmp_path / "in.tif", colours, photometric=space)
+    with pytest.raises(io.FileError, match=space):
+        io.read_image(tmp_path / "in.tif")
+    tifffile.imwrite(tmp_path / "jpeg.tif", colours, compression="jpeg")
+    assert io.read_image(tmp_path / "jpeg.tif").values.shape == colours.shape

@@ -163,3 +163,9 @@ def test_mistakes_are_named(prior, message):
 def test_traced_edges_that_are_faulty_give_a_status():
     run = jax.jit(lambda edges: mj.solve(mj.MRF(np.zeros((8, 3)), mj.Potts(1, edges=edges)), mj.ICM()).status)
     assert [run(np.int32([row])) for row in ([0, 1], [1, 1], [0, 8])] == [mj.Status.CONVERGED, *[mj.Status.INVALID] * 2]
+
+
+def test_factors_of_one_site_add_to_the_unary_costs():
+    mrf = mj.MRF(np.zeros((2, 3)), mj.Hyperedges([[3, 0, 1], [0, 2, 0], [1, 0, 5]], [[0], [0], [1]]))
+    result = mj.solve(mrf, mj.ICM())
+    assert result.labels.tolist() == [2, 1] and result.energy == mrf(result.labels) == 1
