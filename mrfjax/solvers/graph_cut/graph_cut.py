@@ -43,7 +43,7 @@ class GraphCut(Solver):
         return {message: ~expansion.is_exact(graph)}
 
     def init(self, graph: FactorGraph, key: Array) -> State:
-        # Seeds then resist only once their label has had its turn, so that the order of the labels matters less.
+        # Expansion has many minima. Its authors' code, gco, starts from zeros too, and so mostly ends in the same one.
         return State(
             jnp.zeros(graph.shape, label_dtype(graph.num_labels)),
             jnp.float32(jnp.inf),
