@@ -100,7 +100,7 @@ def segment(
     if solver is not None:
         solver.announce(int(np.count_nonzero(inside)), inside.size)
     fit = estimate(
-        np.moveaxis(window.pad(units.standard(values)), -1, 0),
+        np.moveaxis(window.pad(units.standard(values, rounded=True)), -1, 0),
         int(num_classes),
         window.pad(inside),
         steps[window.axes] / steps[window.axes].min(),

@@ -57,3 +57,8 @@ def test_any_values_give_a_finite_and_ordered_result(scene, distribution, step):
     np.testing.assert_allclose(result.probabilities.sum(-1), mask, atol=1e-5)
     assert (np.diff(result.means) >= 0).all() and result.labels.max() <= num_classes
     assert np.isfinite([*result.sigma, result.weight, result.energy, result.corrected.sum()]).all()
+
+
+def test_an_offset_changes_no_label_even_where_no_classes_stand_out():
+    for image in np.random.default_rng(0).normal(size=(20, 5, 13, 3)):
+        np.testing.assert_array_equal(*(mj.segment(image + offset, 2, "none").labels for offset in (0, 1e6)))
