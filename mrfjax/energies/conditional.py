@@ -1,6 +1,7 @@
 """What each label would cost at a site, given the labels or the distributions around it."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -99,11 +100,21 @@ def expected_costs(graph: FactorGraph, probabilities: Float[Array, "K *grid"]) -
         weight, values = _bounded(weight), _bounded(table.values)
         if table.band == 0:
             return trailing(for_each_label(_bounded(weight * values[0, -1]), len(theirs)), theirs.ndim) * (1 - theirs)
-        if values.ndim > 2:
-            mean = (values * theirs[None]).sum(1)
-        else:
-            mean = jnp.tensordot(values, theirs, 1, precision="highest")
-        return _bounded(for_each_label(weight, len(theirs)) * mean)
+        return _bounded(for_each_label(weight, len(theirs)) * mean_entry(values, theirs))
+
+    costs = graph.unary + graph.dense_costs(probabilities) if graph.dense else graph.unary
+    return add_from_neighbours(graph, probabilities, of_edges, costs)
+
+
+def mean_entry(table: Float[Array, "K K *edges"], theirs: Float[Array, "K *edges"]) -> Float[Array, "K *edges"]:
+    """Each row of a table, averaged over the other end's distribution."""
+    return (table * theirs[None]).sum(1) if table.ndim > 2 else jnp.tensordot(table, theirs, 1, precision="highest")
+
+
+def add_from_neighbours(
+    graph: FactorGraph, probabilities: Array, of_edges: Callable[[Array, Array, Table], Array], costs: Array
+) -> Float[Array, "K *grid"]:
+    """Add to each site's costs, for each of its edges, `of_edges(the other end's probabilities, weight, table)`."""
 
     def add_shifted(costs: Array, end: tuple[Offset, Array, Table]) -> Array:
         return costs + of_edges(grid.shift(probabilities, (0, *end[0])), *end[1:])
@@ -114,7 +125,6 @@ def expected_costs(graph: FactorGraph, probabilities: Float[Array, "K *grid"]) -
             costs += edges.incidence.to_site(of_edges(theirs, edges.weight, table), place, lead=1)
         return costs
 
-    costs = graph.unary + graph.dense_costs(probabilities) if graph.dense else graph.unary
     if graph.listed:
         return functools.reduce(add_listed, graph.edges, costs)
     return fold(add_shifted, [end for edges in graph.edges for end in edges.ends()], costs)

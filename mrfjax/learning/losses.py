@@ -12,6 +12,7 @@ from mrfjax.core.settings import require_count, shaped
 from mrfjax.energies.conditional import conditional_costs, expected_costs
 from mrfjax.energies.labelwise import above_least, boltzmann, for_each_label, pick, soft_least
 from mrfjax.energies.mrf import MRF
+from mrfjax.learning.constraints import constraints_apart
 from mrfjax.solvers.mean_field import mean_field_sweep
 
 # A gradient needs a loop of fixed length. Meshes take about seven colours; beyond these, some neighbours move together.
@@ -32,13 +33,13 @@ def pseudo_likelihood_loss(mrf: MRF, labels: ArrayLike) -> Float[Array, ""]:
 def mean_field_logits(mrf: MRF, sweeps: int = 5) -> Float[Array, "*grid K"]:
     """Each site's log probabilities after some sweeps of mean field, as a layer to differentiate through.
 
-    The priors must be pairwise.
+    The priors must be pairwise. A forbidden pair costs `-log` of the chance that the neighbour avoids it.
     """
     require_count("sweeps", sweeps)
     graph, _ = mrf.graph()
     if len(graph.edges) < len(graph.factors):
         raise ValueError("mean field cannot handle cliques other than pairs; pseudo_likelihood_loss can")
-    graph = dataclasses.replace(graph, num_colours=_COLOURS)
+    graph = constraints_apart(dataclasses.replace(graph, num_colours=_COLOURS))
     # Only each sweep's input is kept for the backward pass.
     sweep = jax.checkpoint(mean_field_sweep)
     probabilities = lax.fori_loop(0, sweeps, lambda _, previous: sweep(graph, previous), boltzmann(graph.unary))
