@@ -161,9 +161,25 @@ class Factor(eqx.Module):
         inside = functools.reduce(jnp.logical_and, members.at_sites(mask))
         return Factor(members, jnp.where(inside, weight, 0), as_pytree(potential))
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether the cliques are lists of sites, and not a shape on the grid."""
+        return isinstance(self.incidence, Members)
+
+    @property
+    def is_unary(self) -> bool:
+        """Whether it lists single sites, which belong with the unary costs so that pairwise solvers take them."""
+        return self.is_listed and len(self.incidence) == 1
+
+    def as_unary(self, num_labels: int) -> Float[Array, "K N"]:
+        """The costs of single sites, or NaN if one is out of range."""
+        assert isinstance(self.incidence, Members)
+        costs = jnp.stack([self.costs_of([jnp.full(self.weight.shape, label)]) for label in range(num_labels)])
+        return jnp.where(self.incidence.is_faulty(), jnp.nan, self.incidence.to_site(costs, 0, lead=1))
+
     def as_list(self) -> "Factor":
         """The same cliques of a chain, to stand beside others that are listed."""
-        if isinstance(self.incidence, Members):
+        if self.is_listed:
             return self
         steps, size = np.array(self.sites, np.int32), len(self.weight)
         count = max(size - int(steps.max()), 0)

@@ -19,7 +19,6 @@ from mrfjax.core import grid
 from mrfjax.core.grid import Offset, Shape
 from mrfjax.core.xla import unfused
 from mrfjax.energies.factors import FORBIDDEN, HARD, Edges, Factor, typical
-from mrfjax.energies.incidence import Members
 from mrfjax.energies.labelwise import cheapest, greater, lesser, pick
 
 # Where most cliques cost next to nothing, a unit is this share of the few that can outweigh a unary cost.
@@ -55,7 +54,7 @@ class FactorGraph(eqx.Module):
     @property
     def listed(self) -> bool:
         """Whether the cliques are lists of sites, and not shapes on the grid."""
-        return any(isinstance(factor.incidence, Members) for factor in self.factors)
+        return any(factor.is_listed for factor in self.factors)
 
     @property
     def num_sites(self) -> Int[Array, ""]:

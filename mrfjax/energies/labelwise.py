@@ -123,6 +123,8 @@ def _floor_and_mass(costs: Float[Array, "K *grid"]) -> tuple[Array, Array]:
 @jax.custom_jvp
 def boltzmann(costs: Float[Array, "K *grid"]) -> Float[Array, "K *grid"]:
     """Each site's distribution, in proportion to `exp(-cost)`."""
+    if len(costs) > UNROLLED_LABELS:
+        return normalised(odds(costs))
     floor, mass = _floor_and_mass(costs)
     return jnp.exp(floor[None] - costs) / mass[None]
 

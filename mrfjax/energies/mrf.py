@@ -81,22 +81,16 @@ class MRF(eqx.Module):
         inside = devices.split(self.inside, mesh)
         terms = [term for prior in self.priors for term in prior.factors(inside, self.num_labels)]
         factors = tuple(term.tabulated(self.num_labels) for term in terms if isinstance(term, Factor))
-        if any(isinstance(factor.incidence, Members) for factor in factors):
+        if any(factor.is_listed for factor in factors):
             factors = tuple(listed for listed in map(Factor.as_list, factors) if listed.weight.size)
         return factors, tuple(term for term in terms if isinstance(term, DenseTerm))
 
     def graph(self, mesh: Mesh | None = None) -> tuple[FactorGraph, Float[Array, ""]]:
         """The factor graph, and the constant that it leaves out. That is not finite if a unary cost is invalid."""
         unary = unfused(lambda: jnp.moveaxis(devices.split(self.unary, mesh), -1, 0))
-        given, dense = self.terms(mesh)
-        factors = []
-        for factor in given:
-            if isinstance(factor.incidence, Members) and len(factor.incidence) == 1:
-                costs = [factor.costs_of([jnp.full(factor.weight.shape, label)]) for label in range(self.num_labels)]
-                unary += factor.incidence.to_site(jnp.stack(costs), 0, lead=1)
-                unary = jnp.where(factor.incidence.is_faulty(), jnp.nan, unary)
-            else:
-                factors.append(factor)
+        terms, dense = self.terms(mesh)
+        unary = sum((factor.as_unary(self.num_labels) for factor in terms if factor.is_unary), unary)
+        factors = [factor for factor in terms if not factor.is_unary]
         if self.mask is not None:
             only_zero = jnp.full((self.num_labels,) + (1,) * self.mask.ndim, jnp.inf, jnp.float32).at[0].set(0)
             unary = unfused(lambda: jnp.where(self.inside[None], unary, only_zero))
