@@ -13,8 +13,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from mrfjax.core import host, xla
 from mrfjax.core.values import is_concrete
 
-Progress = Callable[[int, int, float], None]
-"""Called with the steps done, the most steps there can be, and the loop's own measure, such as an energy."""
+Progress = Callable[[int, int, float], None] | bool
+"""True for a bar, or a function of the steps done, the most steps there can be, and a measure such as an energy."""
 
 _SECONDS_PER_REPORT = 0.25
 
@@ -85,7 +85,7 @@ def run(
     """
 
     def report(num_steps: Array, measure: Array) -> None:
-        if progress is not None:
+        if callable(progress):
             progress(int(num_steps), max_steps, float(measure))
 
     def advance_and_report(iterate: Iterate) -> Iterate:

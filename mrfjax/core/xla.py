@@ -26,6 +26,10 @@ Output = TypeVar("Output")
 _ITEMS_PER_LOOP = 6
 # An accelerator has about this many times a CPU's lanes to fill.
 _ACCELERATOR_FACTOR = 64
+# From this many unary costs on, a solver's arrays fill a core's cache.
+_COSTS_IN_CACHE = 2**16
+# From this many on, a solver's `init` is a program of its own, whose memory is freed before the steps take theirs.
+_COSTS_TO_FREE = 2**24
 
 
 def unfused(function: Callable[..., Output], *args: Any) -> Output:
@@ -67,6 +71,16 @@ def batch_size(on_cpu: int) -> int:
 def lanes(values_on_cpu: int, values_each: int, most: int) -> int:
     """How many items of `values_each` to take at once: about a batch, or `most`, in a number that fills vectors."""
     return 64 * max(1, min(batch_size(values_on_cpu) // values_each, most) // 64)
+
+
+def runs_as_one_program(num_costs: int) -> bool:
+    """Whether a solve should never pause. That is quickest, but only a CPU hears Ctrl-C inside a program."""
+    return jax.default_backend() == "cpu" and num_costs < _COSTS_TO_FREE
+
+
+def takes_batch_in_turn(num_costs: int) -> bool:
+    """Whether a batch of such problems is solved sooner one by one, which keeps each in a lone CPU's cache."""
+    return jax.default_backend() == "cpu" and jax.device_count() == 1 and num_costs >= _COSTS_IN_CACHE
 
 
 def by_back_end(on_cpu: Callable[..., Output], elsewhere: Callable[..., Output], *args: Any) -> Output:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from mrfjax.core.settings import as_spacing
+from mrfjax.core.summary import summary
 from mrfjax.icpc.classifiers.base import Rule
 from mrfjax.icpc.classifiers.reductions import Projection
 from mrfjax.icpc.features.context import WideContext
@@ -57,6 +58,9 @@ class Model(Part):
     """That of the training images, unless each is normalised."""
     colour: bool = eqx.field(static=True, default=False)
     """Whether the channels are red, green and blue, so that a grey picture stands for three equal ones."""
+
+    def __repr__(self) -> str:
+        return summary(self, "label_values", "spacing", "strides", "normalised")
 
     def __check_init__(self) -> None:
         as_spacing(self.spacing, self.ndim)

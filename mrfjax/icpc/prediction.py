@@ -15,7 +15,9 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from mrfjax.core import devices, grid
 from mrfjax.core.ambient import outside_ambient_mesh
 from mrfjax.core.loop import Progress, Status
+from mrfjax.core.progress import with_progress_bar
 from mrfjax.core.settings import as_spacing, require_count, require_range
+from mrfjax.core.summary import summary
 from mrfjax.core.values import is_concrete
 from mrfjax.icpc.features.context import LabelContext
 from mrfjax.icpc.iteration import cascade, cycles
@@ -42,7 +44,11 @@ class Prediction(eqx.Module):
     num_outside: Int[Array, ""]
     """The pixels that are NaN or infinite. They get the lowest label, and no other pixel sees them."""
 
+    def __repr__(self) -> str:
+        return summary(self, "status", "num_steps", "labels")
 
+
+@with_progress_bar
 @outside_ambient_mesh
 def predict(
     model: Model,

@@ -12,7 +12,9 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from mrfjax.core import loop
 from mrfjax.core.loop import Iterate, Progress, Status
+from mrfjax.core.progress import with_progress_bar
 from mrfjax.core.settings import require_count
+from mrfjax.core.summary import summary
 from mrfjax.core.values import is_concrete
 from mrfjax.energies.mrf import MRF
 from mrfjax.learning.losses import pseudo_likelihood_loss
@@ -36,6 +38,14 @@ class Learned(eqx.Module):
     status: Int[Array, ""]
     num_steps: Int[Array, ""]
 
+    @property
+    def loss(self) -> Float[Array, ""]:
+        """The loss before the last step."""
+        return jnp.take_along_axis(self.history, self.num_steps[..., None] - 1, axis=-1)[..., 0]
+
+    def __repr__(self) -> str:
+        return summary(self, "status", "num_steps", "loss")
+
 
 class _Program(NamedTuple):
     """What is compiled into the loop."""
@@ -52,6 +62,7 @@ class _State(NamedTuple):
     history: Array
 
 
+@with_progress_bar
 def learn(
     model: Callable[[Any, Any], MRF],
     parameters: PyTree,
@@ -76,7 +87,7 @@ def learn(
         optimizer: By default Adam, with a learning rate that falls from 0.1 to 0.
         steps: How many updates to make.
         batch_size: How many examples each step draws, with `key`. By default it uses all.
-        progress: Called a few times a second with the steps done, `steps` and the loss.
+        progress: True for a bar, or a function of the steps done, `steps` and the loss.
 
     Raises:
         ValueError: The first loss or gradient is not finite. Later, or under `jit`, the status is `INVALID`.

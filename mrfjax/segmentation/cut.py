@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from mrfjax.core.settings import as_spacing, require_range
+from mrfjax.core.summary import summary
 from mrfjax.energies.mrf import MRF
 from mrfjax.energies.pairwise import Potts, contrast_weights
 from mrfjax.segmentation import checks
@@ -59,6 +60,9 @@ class Cut:
 
     labels: np.ndarray
     trust: float
+
+    def __repr__(self) -> str:
+        return summary(self, "trust", "labels")
 
 
 def cut(

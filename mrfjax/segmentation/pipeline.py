@@ -9,6 +9,7 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from mrfjax.core.loop import Progress
+from mrfjax.core.progress import with_progress_bar
 from mrfjax.core.settings import as_spacing
 from mrfjax.energies.mrf import MRF
 from mrfjax.segmentation import checks
@@ -23,6 +24,7 @@ from mrfjax.solvers.solve import solve
 _QUICK_COSTS = 2**24
 
 
+@with_progress_bar
 def segment(
     image: ArrayLike,
     num_classes: int = 3,

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from mrfjax.core.settings import as_spacing, require_count, require_range
+from mrfjax.core.summary import summary
 from mrfjax.core.xla import unfused
 from mrfjax.energies.dense.priors import DenseBilateral, DenseGaussian, Kernel
 from mrfjax.energies.dense.separable import Separable
@@ -49,6 +50,9 @@ class Refinement:
     num_changed: int
     _probabilities: Array = dataclasses.field(repr=False)
     _inside: Array = dataclasses.field(repr=False)
+
+    def __repr__(self) -> str:
+        return summary(self, "num_changed", "weight", "labels")
 
     @functools.cached_property
     def probabilities(self) -> np.ndarray:

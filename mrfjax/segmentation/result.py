@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from mrfjax.core.loop import Status
+from mrfjax.core.summary import summary
 from mrfjax.segmentation.em.result import Estimate
 from mrfjax.segmentation.foreground import Foreground
 from mrfjax.segmentation.units import Units
@@ -31,6 +32,9 @@ class Segmentation:
     _units: Units = dataclasses.field(repr=False)
     _fit: Estimate = dataclasses.field(repr=False)
     _solution: Solution | None = dataclasses.field(repr=False)
+
+    def __repr__(self) -> str:
+        return summary(self, "status", "num_steps", "means", "counts", "labels")
 
     @functools.cached_property
     def probabilities(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,10 +15,12 @@ from jax.custom_batching import sequential_vmap
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.core import devices, host, loop
+from mrfjax.core import devices, host, loop, xla
 from mrfjax.core.ambient import outside_ambient_mesh
 from mrfjax.core.grid import Shape
 from mrfjax.core.loop import Iterate, Progress, Status
+from mrfjax.core.progress import with_progress_bar
+from mrfjax.core.summary import summary
 from mrfjax.core.values import is_concrete, raise_if_any
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.hyperedges import Hyperedges
@@ -26,12 +29,6 @@ from mrfjax.energies.mrf import MRF, BlackBox, Energy, Opaque, checked_labels, i
 from mrfjax.energies.pairwise import PairPrior, Structured
 from mrfjax.solvers.base import Scope, Solver, require_solver
 from mrfjax.solvers.choice import best_solver, require_able, scope_of
-from mrfjax.solvers.cross_entropy.cross_entropy import CrossEntropy
-
-# From this many unary costs on, a solver's arrays fill a core's cache.
-_COSTS_IN_CACHE = 2**16
-# From this many on, a solver's `init` is a program of its own, whose memory is freed before the steps take theirs.
-_COSTS_TO_FREE = 2**24
 
 
 class Solution(eqx.Module):
@@ -55,6 +52,9 @@ class Solution(eqx.Module):
     history: Float[Array, " max_steps"]
     probabilities: Float[Array, "*grid K"] | None
 
+    def __repr__(self) -> str:
+        return summary(self, "status", "num_steps", "energy", "lower_bound", "labels")
+
 
 class _Setting(NamedTuple):
     """What stays fixed through the loop."""
@@ -75,6 +75,7 @@ class _Search(NamedTuple):
     history: Array
 
 
+@with_progress_bar
 @outside_ambient_mesh
 def solve(
     energy: Energy,
@@ -92,7 +93,7 @@ def solve(
         solver: By default, the best one for this kind of energy.
         init: Labels to start from. The result is never worse.
         key: Required by a stochastic solver that you name. If `solve` chooses, it uses `jax.random.key(0)`.
-        progress: Called a few times a second with the steps done, `max_steps` and the best energy.
+        progress: True for a bar, or a function of the steps done, `max_steps` and the best energy.
         mesh: Devices to share the work. `CrossEntropy` splits its samples, and the others the grid's first axis.
 
     Raises:
@@ -110,42 +111,43 @@ def solve(
         priors = tuple(prior.specialised() for prior in energy.priors)
         if any(new is not old for new, old in zip(priors, energy.priors, strict=True)):
             energy = MRF(energy.unary, *priors, mask=energy.mask)
+    elif solver is None:
+        solver = best_solver(Opaque(energy, mesh))
 
-    if solver is not None or isinstance(energy, BlackBox):
-        size, mask = math.prod(energy.shape), getattr(energy, "mask", None)
+    size, mask = math.prod(energy.shape), getattr(energy, "mask", None)
+    if solver is not None:
         num_sites = np.count_nonzero(mask) if mask is not None and is_concrete(mask) and mesh is None else size
-        (solver or CrossEntropy()).announce(int(num_sites), size)
-
+        solver.announce(int(num_sites), size)
     if init is not None:
-        init = checked_labels(init, energy.shape, energy.num_labels, getattr(energy, "mask", None))
+        init = checked_labels(init, energy.shape, energy.num_labels, mask)
 
     mesh = devices.in_a_row(mesh)
     if mesh is not None and isinstance(energy, MRF) and (solver is None or solver.splits_grid):
         energy = jax.tree.map(functools.partial(_handed_out, mesh=mesh, shape=energy.shape), energy)
 
-    if is_concrete((energy, solver, init, key)):
-        # One program is quickest. On a CPU it hears Ctrl-C at checkpoints, and an accelerator has to pause for that.
-        pauses = progress is not None or (mesh is None and jax.default_backend() != "cpu")
-        pauses |= mesh is None and math.prod(energy.shape) * energy.num_labels >= _COSTS_TO_FREE
-        run = functools.partial(_run, progress=progress) if pauses else _run_compiled
-        with host.interruptible() if mesh is None else contextlib.nullcontext():
-            solution, violations = jax.block_until_ready(run(energy, solver, init, key, mesh))
-    elif progress is not None:
-        solution, violations = _run(energy, solver, init, key, mesh, progress)
-    else:
-        run = _run_in_turn if mesh is None and _fills_the_cache(energy) else _run_compiled
-        solution, violations = run(energy, solver, init, key, mesh)
+    concrete = is_concrete((energy, solver, init, key))
+    with host.interruptible() if concrete and mesh is None else contextlib.nullcontext():
+        solution, violations = _runner(energy, concrete, progress, mesh)(energy, solver, init, key, mesh)
+        if concrete:
+            jax.block_until_ready(solution)
     raise_if_any(violations)
     return solution
 
 
-def _fills_the_cache(energy: Energy) -> bool:
-    """Whether a batch is solved sooner one by one. Larger cliques never are: their functions may hide a batch."""
-    pairs = isinstance(energy, MRF) and all(
+def _runner(energy: Energy, concrete: bool, progress: Progress | None, mesh: Mesh | None) -> Callable:
+    """`_run`, in the form that suits the call. All forms give the same result."""
+    num_costs = math.prod(energy.shape) * energy.num_labels
+    if progress is not None:
+        return functools.partial(_run, progress=progress)
+    if mesh is not None:
+        return _run_compiled
+    if concrete:
+        return _run_compiled if xla.runs_as_one_program(num_costs) else _run
+    # The functions of other priors may hide a batch in their closures, which could not be taken in turn.
+    only_arrays = isinstance(energy, MRF) and all(
         isinstance(prior, PairPrior | Structured | Hyperedges) for prior in energy.priors
     )
-    alone = jax.default_backend() == "cpu" and jax.device_count() == 1
-    return pairs and alone and math.prod(energy.shape) * energy.num_labels >= _COSTS_IN_CACHE
+    return _run_in_turn if only_arrays and xla.takes_batch_in_turn(num_costs) else _run_compiled
 
 
 def _handed_out(array: Array, mesh: Mesh, shape: Shape) -> Array:
@@ -205,12 +207,17 @@ def _start(
 
 @jax.jit
 def _advance(setting: _Setting, iterate: Iterate, until: Array) -> Iterate:
+    def narrowed(new: Any, old: Array) -> Any:
+        """Labels start in a narrow type, which a step need not keep."""
+        are_labels = old.shape == iterate.state.labels.shape and old.dtype == iterate.state.labels.dtype
+        return new.astype(old.dtype) if are_labels and jnp.issubdtype(new.dtype, jnp.integer) else new
+
     def step(search: _Search, index: Array) -> tuple[_Search, Array, Array]:
         outcome = setting.solver.step(setting.problem, search.state, jax.random.fold_in(setting.key, index), index)
         better = outcome.energy <= search.energy
         search = _Search(
-            state=outcome.state,
-            labels=jnp.where(better, outcome.labels, search.labels),
+            state=jax.tree.map(narrowed, outcome.state, search.state),
+            labels=jnp.where(better, outcome.labels.astype(search.labels.dtype), search.labels),
             energy=jnp.where(better, outcome.energy, search.energy),
             history=search.history.at[index].set(outcome.energy if outcome.level is None else outcome.level),
         )

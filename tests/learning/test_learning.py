@@ -1,3 +1,4 @@
+import functools
 import itertools
 import re
 from pathlib import Path
@@ -49,6 +50,7 @@ def test_contrast_weights_and_a_clique_potential_are_recovered_from_gibbs_sample
     )
     assert {name: float(learned.parameters[name]) for name in true} == pytest.approx(true, abs=0.07)
     assert (learned.parameters["name"], learned.status, reports[-1][:2]) == ("kept", mj.Status.MAX_STEPS, (150, 150))
+    assert repr(learned) == f"Learned(status=MAX_STEPS, num_steps=150, loss={learned.history[-1]:.6g})"
 
 
 def test_mean_field_nears_the_marginals_and_has_the_right_gradient_under_masks_and_seeds():
@@ -111,3 +113,23 @@ def test_a_forbidden_pair_has_the_gradient_of_a_very_dear_one(edges):
         return mj.pseudo_likelihood_loss(mj.MRF(unary, mj.Pairwise(table, weight, edges=edges)), labels)
 
     assert slope(1.0, np.inf) == pytest.approx(float(slope(1.0, 100.0)), rel=1e-5)
+
+
+@pytest.mark.parametrize("edges", [None, np.array([[0, 1], [2, 1], [2, 3]])], ids=["grid", "listed"])
+def test_mean_field_heeds_forbidden_pairs_and_keeps_its_gradient(edges):
+    unary = np.float32([[0, np.inf, np.inf], [1, 1, 0], [0.5, 0.2, 0], [0.3, 0, 0.1]])
+
+    @jax.jit
+    @functools.partial(jax.value_and_grad, has_aux=True)
+    def loss(cost, far, last):
+        table = jnp.array([[0, cost, far], [cost, 0, cost], [far, cost, 0]])
+        weights = jnp.array([1, 1, last])
+        mrf = mj.MRF(unary, mj.Pairwise(table, [weights] if edges is None else weights, edges=edges))
+        return mj.mean_field_loss(mrf, [0, 1, 1, 1]), jnp.exp(mj.mean_field_logits(mrf))
+
+    for far, last in (np.inf, 1.0), (np.inf, 0.0), (np.inf, np.inf), (2.0, np.inf):
+        (value, probabilities), slope = loss(0.5, far, last)
+        assert value < 1.5
+        assert slope == pytest.approx(float(loss(0.51, far, last)[0][0] - loss(0.49, far, last)[0][0]) / 0.02, rel=0.01)
+        assert (probabilities[1, 2] < 1e-12) == (far == np.inf)
+    np.testing.assert_allclose(loss(0.5, np.inf, 0.0)[0][1][3], jax.nn.softmax(-unary[3]), rtol=1e-5)

@@ -1,8 +1,11 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
 
 import mrfjax as mj
+from mrfjax.solvers.base import static
 from tests import plain
 from tests.programs import compiled
 
@@ -24,6 +27,48 @@ def test_progress_changes_nothing_and_ends_on_the_result(transform):
     np.testing.assert_array_equal(result.labels, mj.solve(MRF, mj.ICM()).labels)
     assert len(reports) > 1
     assert max(reports) == pytest.approx((int(result.num_steps), 200, float(result.energy)))
+
+
+def test_one_argument_draws_a_bar_on_one_line(capsys):
+    result = mj.solve(MRF, mj.ICM(), progress=True)
+    out, err = capsys.readouterr()
+    first, *_, last, ending = err.removeprefix("\r").split("\r")
+    assert (out, first.strip(), err.count("\n")) == ("", "solve: starting", 1)
+    assert f"step {result.num_steps} of at most 200" in last and ending.startswith("solve: done after")
+    mj.solve(MRF, mj.ICM(), progress=False)
+    assert capsys.readouterr() == ("", "")
+    with pytest.raises(TypeError):
+        mj.solve(UNARY, progress=True)
+    assert "stopped" in capsys.readouterr().err
+
+
+def test_results_print_as_a_summary():
+    result = mj.solve(MRF, mj.ICM())
+    assert repr(result) == (
+        f"Solution(status=CONVERGED, num_steps={result.num_steps}, energy={result.energy:.6g}, lower_bound=-inf, "
+        "labels=<int32 (16, 16)>)"
+    )
+    batch = jax.tree.map(lambda *members: np.stack(members), result, result, dataclasses.replace(result, status=2))
+    assert "status=2 CONVERGED and 1 MAX_STEPS" in repr(batch)
+    assert "status=<int32 ()>" in repr(jax.eval_shape(lambda: result))
+    printed = []
+    jax.eval_shape(lambda traced: printed.append(repr(traced)), result)
+    assert "energy=<float32 ()>" in printed[0]
+
+
+def test_a_step_may_widen_its_labels():
+    class Widening(mj.Solver):
+        max_steps: int = static(2)
+        scope = mj.Scope.LOCAL
+
+        def init(self, graph, key):
+            return graph.favourites()
+
+        def step(self, graph, state, key, index):
+            labels = graph.unary.argmin(0)
+            return mj.Step(labels, labels, graph(labels), converged=False)
+
+    np.testing.assert_array_equal(mj.solve(MRF, Widening()).labels, UNARY.argmin(-1))
 
 
 def test_invalid_values_under_jit_give_a_status():

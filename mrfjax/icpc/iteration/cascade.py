@@ -48,7 +48,7 @@ def iterate(stages: Stages, max_steps: int, progress: Progress | None) -> Iterat
             iterate = _at(state, done, ending if done == total else Status.RUNNING)
             if is_concrete(state) and done == until:
                 break
-            if not is_concrete(state) and progress is not None:
+            if not is_concrete(state) and callable(progress):
                 # The callback takes a result only so that it waits for the round.
                 jax.debug.callback(lambda _, done=done: progress(done, total, 0.0), jax.tree.leaves(state)[-1].max())
         return jax.block_until_ready(iterate) if is_concrete(iterate) else iterate

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from mrfjax.core.loop import Progress
+from mrfjax.core.progress import with_progress_bar
 from mrfjax.icpc.classifiers.moments import ROWS_AT_ONCE, Moments, Samples
 from mrfjax.icpc.features.context import OUTSIDE, WideContext
 from mrfjax.icpc.iteration.pyramid import Pyramid
@@ -28,6 +29,7 @@ from mrfjax.icpc.training.sampling import draw
 _DOUBT_PER_SHARE = 0.25  # A coarse stage cannot see a speck, and gives it about its prior. That is not yet settled.
 
 
+@with_progress_bar
 def fit(
     images: Iterable[ArrayLike],
     labels: Iterable[ArrayLike],
@@ -79,7 +81,7 @@ def fit(
     steps = itertools.count(1)
 
     def report() -> None:
-        if progress is not None:
+        if callable(progress):
             progress(next(steps), len(model.strides) * (len(summaries) + 1), len(model.stages) + 1.0)
 
     for stage_key in jax.random.split(key, len(model.strides)):

@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike
 from mrfjax.core import loop
 from mrfjax.core.ambient import outside_ambient_mesh
 from mrfjax.core.loop import Iterate, Progress
+from mrfjax.core.progress import with_progress_bar
 from mrfjax.core.settings import require_count, shaped
 from mrfjax.core.values import as_float, as_mask, is_concrete
 from mrfjax.core.xla import unfused
@@ -36,6 +37,7 @@ _CRISP_TOLERANCE, _FILTERED_TOLERANCE = 2e-3, 6e-3
 _TIMES_HEARD = 2
 
 
+@with_progress_bar
 @outside_ambient_mesh
 def estimate(
     image: ArrayLike,

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.core.grid import trailing
 from mrfjax.core.loop import Iterate
+from mrfjax.core.summary import summary
 from mrfjax.core.xla import unfused
 from mrfjax.energies.labelwise import likeliest
 from mrfjax.energies.mrf import MRF
@@ -61,6 +62,9 @@ class Estimate(eqx.Module):
     status: Int[Array, ""]
     num_steps: Int[Array, ""]
     _ending: _Ending = eqx.field(repr=False)
+
+    def __repr__(self) -> str:
+        return summary(self, "status", "num_steps", "means", "weight", "labels")
 
     @staticmethod
     def of(inputs: Inputs, problem: Problem, design: Design, noise_variance: Array, last: Iterate) -> "Estimate":
