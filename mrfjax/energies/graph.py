@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.core import grid
 from mrfjax.core.grid import Offset, Shape
-from mrfjax.core.xla import unfused
+from mrfjax.core.xla import unfused, unfused_on_cpu
 from mrfjax.energies.factors import FORBIDDEN, HARD, Edges, Factor, typical
 from mrfjax.energies.labelwise import cheapest, greater, lesser, pick
 
@@ -158,7 +158,7 @@ class FactorGraph(eqx.Module):
 
     def energies(self, padded: Int[Array, "..."]) -> Array:
         """The sum of `costs` over the grid, for a batch of labellings."""
-        costs = unfused(FactorGraph.costs, self, padded)
+        costs = unfused_on_cpu(FactorGraph.costs, self, padded)
         return costs.reshape(-1, *costs.shape[len(self.shape) :]).sum(0)
 
     def __call__(self, labels: Int[Array, "*grid"]) -> Float[Array, ""]:

@@ -11,7 +11,6 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from mrfjax.core import devices, grid, host, xla
-from mrfjax.core.xla import unfused
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import label_dtype
 from mrfjax.energies.mrf import Opaque
@@ -30,7 +29,11 @@ def independent_sites(problem: Problem, probabilities: Float[Array, "K *grid"], 
     limits = grid.pad(sampling.thresholds(probabilities), [0] * probabilities.ndim, (0, *problem.reach))
     site_key, sample_key = jax.random.split(key)
     (site_tags,), (sample_tags,) = sampling.tags(site_key, limits.shape[1:]), sampling.tags(sample_key, (capacity,))
-    return lambda numbers: unfused(sampling.draw, limits, site_tags, jnp.take(sample_tags, numbers, 1, mode="clip"))
+
+    def draw(numbers: Int[Array, " S"]) -> Int[Array, "*grid S"]:
+        return xla.unfused_on_cpu(sampling.draw, limits, site_tags, jnp.take(sample_tags, numbers, 1, mode="clip"))
+
+    return draw
 
 
 class Population(NamedTuple):
@@ -55,7 +58,7 @@ class Population(NamedTuple):
 
         def add_chunk(number: Array, energies: Array) -> Array:
             indices = host.checkpoint(number) * chunk + self.chunk_indices
-            found = problem.energies(self.draw(problem, indices))
+            found = problem.energies(xla.stored(self.draw(problem, indices), problem.num_labels))
             found = jnp.where((indices < size) & ~jnp.isnan(found), found, jnp.inf)
             return lax.dynamic_update_slice(energies, found, (number * chunk,))
 
@@ -69,12 +72,7 @@ class Population(NamedTuple):
         def add_chunk(number: Array, counts: Array) -> Array:
             places = host.checkpoint(number) * chunk + self.chunk_indices
             samples = grid.box(self.draw(problem, order[places]), [0] * len(problem.shape), problem.shape)
-            counted = (places < size).astype(jnp.float32)
-
-            def count(label: Array) -> Array:
-                return unfused(lambda: (samples == label).astype(jnp.float32)) @ counted
-
-            return counts + lax.map(count, jnp.arange(problem.num_labels, dtype=samples.dtype))
+            return counts + xla.tally(xla.stored(samples, problem.num_labels), places < size, problem.num_labels)
 
         none = jnp.zeros((problem.num_labels, *problem.shape), jnp.float32)
         return lax.fori_loop(jnp.int32(0), -(-size // chunk), add_chunk, none)

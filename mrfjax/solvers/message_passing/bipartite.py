@@ -12,11 +12,11 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mrfjax.core.xla import fold, unfused
+from mrfjax.core.xla import fold, stacks_in_one_pass, unfused
 from mrfjax.energies.factors import HARD, Edges, Table, typical
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import least, lesser
-from mrfjax.solvers.message_passing.messages import Rows, min_sum_difference
+from mrfjax.solvers.message_passing.messages import Rows, min_sum, min_sum_difference, min_sum_potts
 
 Side = Float[Array, "K sites"]
 Messages = tuple[Side, ...]
@@ -117,12 +117,18 @@ def reply(belief: Side, start: int, message: Side, weight: Array, table: Table, 
         sent = rule(lambda labels: costs(labels) - floor[None], weight.astype(jnp.float32), table)
         return lesser(sent, MAX_COST).astype(message.dtype)
 
+    def send_potts() -> Side:
+        penalty = lesser(weight.astype(jnp.float32) * table.values.max(), MAX_COST)
+        return min_sum_potts([costs(label) for label in range(len(message))], penalty).astype(message.dtype)
+
     def send_difference() -> Side:
         sent = min_sum_difference(costs(0), weight.astype(jnp.float32), table)
         return lesser(-lesser(-sent, MAX_COST), MAX_COST)[None].astype(message.dtype)
 
     if len(message) < len(table.values):
         return unfused(send_difference)
+    if rule is min_sum and table.band == 0 and stacks_in_one_pass(len(message)):
+        return unfused(send_potts)
     return unfused(send, unfused(lambda: least(costs, len(message))))
 
 

@@ -13,12 +13,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Int
 
 from mrfjax.core import devices, grid
 from mrfjax.core.grid import Offset, Shape
-from mrfjax.core.xla import round_up, unfused
+from mrfjax.core.xla import round_up, unfused, unfused_on_cpu
 from mrfjax.energies.graph import FactorGraph
 from mrfjax.energies.labelwise import cheapest
 from mrfjax.solvers import icm
@@ -48,8 +49,8 @@ class Layout(eqx.Module):
 
     shape: Shape = eqx.field(static=True)
     offsets: tuple[Offset, ...] = eqx.field(static=True)
-    slabs: int = eqx.field(static=True)
-    """How many devices share the first axis."""
+    mesh: Mesh | None = eqx.field(static=True)
+    """The devices that share the first axis."""
 
     @property
     def checkerboard(self) -> bool:
@@ -58,11 +59,11 @@ class Layout(eqx.Module):
     @property
     def shares_kernels(self) -> bool:
         """Whether links copy their sites out, and so compile once for all. Devices would gather such a copy."""
-        return len(self.offsets) > _FEW_OFFSETS and self.slabs == 1
+        return len(self.offsets) > _FEW_OFFSETS and devices.count(self.mesh) == 1
 
     @property
     def padded(self) -> Shape:
-        return (self.shape[0] + -self.shape[0] % self.slabs, *(size | self.checkerboard for size in self.shape[1:]))
+        return (devices.even(self.shape[0], self.mesh), *(size | self.checkerboard for size in self.shape[1:]))
 
     @property
     def margin(self) -> int:
@@ -119,7 +120,7 @@ class Lattice(Bipartite):
 
     @staticmethod
     def of(graph: FactorGraph, unit: Array, dtype: DTypeLike, *, differences: bool) -> "Lattice":
-        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges), devices.count(graph.mesh))
+        layout = Layout(graph.shape, tuple(edges.offset for edges in graph.edges), graph.mesh)
         links = []
         for edges in graph.edges:
             for offset, weight, table in in_units(edges, unit, dtype).ends():
@@ -163,8 +164,8 @@ class Lattice(Bipartite):
 
     def _best_labels(self, others: Int[Array, " sites"], side: int, num_labels: int) -> Int[Array, " sites"]:
         """One side's cheapest labels, given the other side's."""
-        weights = unfused(lambda: [self.deliver(link.weight, link, side) for link in self.links])
-        theirs = unfused(lambda: [self.deliver(others[link.ends(1 - side)], link, side) for link in self.links])
+        weights = unfused_on_cpu(lambda: [self.deliver(link.weight, link, side) for link in self.links])
+        theirs = unfused_on_cpu(lambda: [self.deliver(others[link.ends(1 - side)], link, side) for link in self.links])
 
         def cost(label: Array) -> Array:
             total = label_cost(self.unary[side], label, num_labels)

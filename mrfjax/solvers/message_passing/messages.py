@@ -4,7 +4,7 @@ Weights and tables are finite here. The costs may be infinite.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from mrfjax.core.grid import shift, trailing
 from mrfjax.core.xla import unfused
 from mrfjax.energies.factors import Table
-from mrfjax.energies.labelwise import lesser, total
+from mrfjax.energies.labelwise import greater, lesser, total
 
 Costs = Float[Array, "K *sites"]
 Rows = Callable[[slice], Costs]
@@ -39,6 +39,17 @@ def min_sum(rows: Rows, weight: Float[Array, "*sites"], table: Table) -> Costs:
     if table.band is not None and 2 * table.band + 1 < len(costs):
         return _over_diagonals(costs, weight, values, table.band)
     return _over_labels(lesser, costs, weight, values)
+
+
+def min_sum_potts(costs: Sequence[Array], penalty: Array) -> Costs:
+    """`min_sum` for a Potts table, from each label's costs as they are: its greatest excess over another, capped."""
+
+    def excess(own: Array) -> Array:
+        # Two infinite costs differ by NaN, which is never the greater.
+        differences = (own - other for other in costs if other is not own)
+        return functools.reduce(lambda most, each: greater(each, most), differences, jnp.zeros_like(own))
+
+    return jnp.stack([lesser(excess(own), penalty) for own in costs])
 
 
 def min_sum_difference(difference: Array, weight: Array, table: Table) -> Array:

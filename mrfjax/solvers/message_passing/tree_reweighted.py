@@ -117,11 +117,11 @@ class TreeReweighted(Solver):
 
 def _sweeps(steps: Array) -> Int[Array, ""]:
     """How many sweeps the first steps make in all."""
-
-    def lengthen(_: Array, sweeps: Array) -> Array:
-        return sweeps + jnp.clip(sweeps // _GROWTH, _FEWEST_SWEEPS, _MOST_SWEEPS)
-
-    return lax.fori_loop(jnp.int32(0), steps, lengthen, jnp.int32(0))
+    totals = [0]
+    while totals[-1] // _GROWTH < _MOST_SWEEPS:
+        totals.append(totals[-1] + max(totals[-1] // _GROWTH, _FEWEST_SWEEPS))
+    growing = jnp.minimum(steps, len(totals) - 1)
+    return jnp.array(totals, jnp.int32)[growing] + (steps - growing) * _MOST_SWEEPS
 
 
 def _pass(
