@@ -5,18 +5,21 @@ lists of (query, node) pairs that are worked off in batches, and every box beyon
 Distances are sums of squared differences, never matrix products, so they neither cancel nor depend on TF32.
 """
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
+import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from mrfjax.core.worklist import for_each
-from mrfjax.core.xla import batch_size, unfused
+from mrfjax.core.worklist import Worklist
+from mrfjax.core.xla import any_in_batch, batch_size, between_tests, skippable, unfused
 from mrfjax.icpc.classifiers.kd_tree.tree import MIXED, WIDTH, Cuts, Tree
 
 _NO_CLASS = MIXED - 1
@@ -24,6 +27,7 @@ _NO_LEAF = jnp.iinfo(jnp.int32).max
 _FARTHEST = float(jnp.finfo(jnp.float32).max)
 
 _PAIRS = 1024  # In a batch. Their distances take 256 kB, which stays in a CPU's cache.
+_PASSES = 3  # The most that a query takes: greedy, skipping a class, and in full.
 _AXES_PER_KERNEL = 32  # Axes are unrolled, and longer kernels are slow to compile.
 _OUTLYING = 0.7  # A query whose squared distances to its leaf's points are all within this ratio lies well outside it.
 _ROUNDING = 1e-5  # A box's distance may be rounded otherwise than that of a point on its edge.
@@ -45,6 +49,23 @@ class _Plan(NamedTuple):
     """Below the root, open only the nearest child of each node. That is quick, and gives a good bound."""
     skipped: Int[Array, " queries"]
     """Leave out the boxes that hold only this class."""
+
+
+class _Opened(eqx.Module):
+    """A batch of (query, node) pairs, and those of their children that are still to be visited."""
+
+    owners: Int[Array, " pairs"]
+    first_child: Int[Array, " pairs"]
+    children: Worklist
+    width: int = eqx.field(static=True)
+    """The places that each pair has in `children`."""
+
+    def take(self, size: int, due: Bool[Array, ""]) -> tuple["_Opened", Array, Array, Array]:
+        """What is left, and a batch of children as (query, node, valid). None is taken unless it is `due`."""
+        places, valid = self.children.peek(size)
+        pairs, child = lax.div(places, jnp.int32(self.width)), lax.rem(places, jnp.int32(self.width))
+        left = dataclasses.replace(self, children=self.children._replace(taken=self.children.taken + size * due))
+        return left, _rows(self.owners, pairs), _rows(self.first_child, pairs) + child, valid & due
 
 
 def nearest(tree: Tree, queries: Float[Array, "queries axes"], k: int = 1) -> Int[Array, "queries k"]:
@@ -92,7 +113,8 @@ def _passes(tree: Tree, queries: Array, wanted: Array, k: int, *, skipping: bool
     # An outlier's bound may span the tree, so a greedy pass tightens it first.
     outlying = distances[:, 0] > _OUTLYING * jnp.where(in_home < jnp.inf, in_home, 0).max(axis=1)
     plan = _Plan(wanted, outlying, jnp.where(outlying, _NO_CLASS, shared_class(places)))
-    return lax.while_loop(lambda carry: carry[0].wanted.any(), one_pass, (plan, best, places))[2]
+    start = plan, best, places
+    return lax.fori_loop(0, _PASSES, lambda _, carry: skippable(carry[0].wanted.any(), one_pass, carry), start)[2]
 
 
 def _descend(cuts: Cuts, queries: Array) -> Int[Array, " queries"]:
@@ -104,37 +126,55 @@ def _descend(cuts: Cuts, queries: Array) -> Int[Array, " queries"]:
         # Cuts only ever lead to later ones, so this ends even on a damaged tree.
         return jnp.where(at < 0, at, jnp.where((side > at) | (side < 0), side, -1))
 
-    return ~lax.while_loop(lambda at: (at >= 0).any(), follow, jnp.zeros(len(queries), jnp.int32))
+    return ~lax.while_loop(lambda at: (at >= 0).any(), between_tests(follow), jnp.zeros(len(queries), jnp.int32))
 
 
 def _search(tree: Tree, queries: Array, plan: _Plan, best: _Best) -> _Best:
-    """Improve `best` with every leaf that could do so, as far as the plan allows."""
+    """Improve `best` with every leaf that could do so, as far as the plan allows.
+
+    The search is depth first, a batch at a time. A stack holds the wanted queries, and one opened batch for each
+    level. A turn of the loop refills the batches that are used up, and visits one batch of leaves.
+    """
     size = min(batch_size(_PAIRS), len(queries) * WIDTH)
+    sizes = [min(size, len(queries))] + [size] * len(tree.levels)
 
     def opens(distances: Array, bounds: Array, classes: Array, nodes: Array, skipped: Array) -> Array:
         return (distances <= bounds[:, None]) & (_rows(classes, nodes) != skipped[:, None])
 
-    def visit(depth: int, best: _Best, owners: Array, nodes: Array, valid: Array) -> _Best:
-        if depth == len(tree.levels):
-            return _merge(best, owners, nodes, _to_points(tree.points, nodes, _rows(queries, owners)).min(axis=1))
-        level = tree.levels[depth]
+    def refill(depth: int, bound: Array, due: Array, batches: list[_Opened]) -> list[_Opened]:
+        level, (above, owners, nodes, valid) = tree.levels[depth], batches[0].take(sizes[depth], due)
         distances = _to_boxes(level.boxes, nodes, _rows(queries, owners))
-        bounds = jnp.where(valid, _rows(best.bound, owners) * (1 + _ROUNDING), -1)
+        bounds = jnp.where(valid, _rows(bound, owners) * (1 + _ROUNDING), -1)
         if depth:
             bounds = jnp.where(_rows(plan.greedy, owners), jnp.minimum(bounds, distances.min(axis=1)), bounds)
         opened = unfused(opens, distances, bounds, level.classes, nodes, _rows(plan.skipped, owners))
-        first = _rows(level.first_child, nodes)
+        new = _Opened(owners, _rows(level.first_child, nodes), Worklist.of(opened.ravel()), WIDTH)
+        return [above, jax.tree.map(functools.partial(jnp.where, due), new, batches[1])]
 
-        def children(best: _Best, places: Array, valid: Array) -> _Best:
-            pairs, child = lax.div(places, jnp.int32(WIDTH)), lax.rem(places, jnp.int32(WIDTH))
-            return visit(depth + 1, best, _rows(owners, pairs), _rows(first, pairs) + child, valid)
+    def visit_leaves(carry: tuple[_Opened, _Best]) -> tuple[_Opened, _Best]:
+        left, owners, leaves, valid = carry[0].take(size, carry[0].children.pending)
+        distances = _to_points(tree.points, leaves, _rows(queries, owners)).min(axis=1)
+        return left, _merge(carry[1], owners, jnp.where(valid, leaves, _NO_LEAF), jnp.where(valid, distances, jnp.inf))
 
-        return for_each(opened.ravel(), size, children, best)
+    def pending(stack: list[_Opened]) -> Array:
+        return functools.reduce(operator.or_, (batch.children.pending for batch in stack))
 
-    def roots(best: _Best, owners: Array, valid: Array) -> _Best:
-        return visit(0, best, owners, jnp.zeros_like(owners), valid)
+    def turn(carry: tuple[list[_Opened], _Best]) -> tuple[list[_Opened], _Best]:
+        stack, best = list(carry[0]), carry[1]
+        for depth in range(len(tree.levels)):
+            due, pair = stack[depth].children.pending & ~pending(stack[depth + 1 :]), slice(depth, depth + 2)
+            stack[pair] = skippable(due, functools.partial(refill, depth, best.bound, due), stack[pair])
+        stack[-1], best = skippable(stack[-1].children.pending, visit_leaves, (stack[-1], best))
+        return stack, best
 
-    return for_each(plan.wanted, min(size, len(queries)), roots, best)
+    def unopened(count: int) -> _Opened:
+        zeros = jnp.zeros(count, jnp.int32)
+        return _Opened(zeros, zeros, Worklist.of(jnp.zeros(count * WIDTH, bool)), WIDTH)
+
+    numbers = jnp.arange(len(queries), dtype=jnp.int32)
+    # Each query has the root as its only child.
+    stack = [_Opened(numbers, 0 * numbers, Worklist.of(plan.wanted), 1), *map(unopened, sizes[:-1])]
+    return lax.while_loop(lambda carry: any_in_batch(pending(carry[0])), turn, (stack, best))[1]
 
 
 def _merge(best: _Best, owners: Array, leaves: Array, distances: Array) -> _Best:
