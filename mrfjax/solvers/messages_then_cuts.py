@@ -60,7 +60,7 @@ class MessagesThenCuts(GraphCut):
         if _has_metric_form(graph):
             return cut
         # An expansion that overstates some costs can miss the gain of a single site.
-        labels = lax.cond(is_exact(graph), lambda: cut.labels, lambda: icm.sweep(graph, cut.labels, icm.mode, times=2))
+        labels = lax.cond(state.exact, lambda: cut.labels, lambda: icm.sweep(graph, cut.labels, icm.mode, times=2))
         energy = graph(labels)
         gained = jnp.any(labels != cut.labels) & (energy < cut.energy)
         polished = Step(cut.state._replace(labels=labels, energy=energy), labels, energy, jnp.bool_(False))
@@ -91,4 +91,4 @@ def _after_messages(graph: FactorGraph, labels: Labels, cuts_suffice: Array) -> 
         return loop.advance(step, start, solver.max_steps, solver.max_steps).state.labels
 
     found = lax.cond(needless, lambda: labels, pass_messages)
-    return State(found, jnp.float32(jnp.inf), exact & (graph.num_labels <= 2))
+    return State(found, jnp.float32(jnp.inf), exact)

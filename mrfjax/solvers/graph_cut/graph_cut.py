@@ -21,8 +21,12 @@ _TOLERANCE = 1e-5
 class State(NamedTuple):
     labels: Int[Array, "*grid"]
     energy: Float[Array, ""]
-    one_cut: Bool[Array, ""]
-    """Whether a single cut finds the minimum."""
+    exact: Bool[Array, ""]
+    """`expansion.is_exact`, which is too costly to find again in each step."""
+
+    def one_cut(self, graph: FactorGraph) -> Bool[Array, ""]:
+        """Whether a single cut finds the minimum."""
+        return self.exact & (graph.num_labels <= 2)
 
 
 class GraphCut(Solver):
@@ -44,20 +48,17 @@ class GraphCut(Solver):
 
     def init(self, graph: FactorGraph, key: Array) -> State:
         # Expansion has many minima. Its authors' code, gco, starts from zeros too, and so mostly ends in the same one.
-        return State(
-            jnp.zeros(graph.shape, label_dtype(graph.num_labels)),
-            jnp.float32(jnp.inf),
-            jnp.bool_(graph.num_labels <= 2),
-        )
+        return State(jnp.zeros(graph.shape, label_dtype(graph.num_labels)), jnp.float32(jnp.inf), jnp.bool_(True))
 
     def init_from(self, graph: FactorGraph, key: Array, labels: Int[Array, "*grid"]) -> State:
-        return State(labels, graph(labels), jnp.bool_(graph.num_labels <= 2))
+        return State(labels, graph(labels), jnp.bool_(True))
 
     def step(self, graph: FactorGraph, state: State, key: Array, index: Array) -> Step:
         # From all zeros, the expansion of label 1 reaches every labelling of two labels.
-        old = jnp.where(state.one_cut, 0, state.labels)
-        count = jnp.where(state.one_cut, 1, _ROUNDS_PER_STEP * graph.num_labels)
-        arguments = graph, old, state.one_cut.astype(jnp.int32), count
+        one_cut = state.one_cut(graph)
+        old = jnp.where(one_cut, 0, state.labels)
+        count = jnp.where(one_cut, 1, _ROUNDS_PER_STEP * graph.num_labels)
+        arguments = graph, old, one_cut.astype(jnp.int32), count
         if graph.mesh is None and 0 < sum(edges.weight.size for edges in graph.edges) < on_host.MOST_EDGES:
             labels, spent, error = xla.by_back_end(on_host.expand, expansion.expand, *arguments)
         else:
@@ -67,10 +68,10 @@ class GraphCut(Solver):
         # A gain that is too small for a float32 total must not look like a loss.
         energy = jnp.minimum(graph.total(costs), state.energy)
         # Rounding matters only after a move, as the first round uses no stored flows.
-        settled, moved = spent >= graph.num_labels, jnp.any(labels != old) & ~state.one_cut
+        settled, moved = spent >= graph.num_labels, jnp.any(labels != old) & ~one_cut
         precise = lax.cond(moved, lambda: error <= _TOLERANCE * graph.scale(costs), lambda: jnp.bool_(True))
-        converged = state.one_cut | (settled & precise)
-        return Step(State(labels, energy, state.one_cut), labels, energy, converged)
+        converged = one_cut | (settled & precise)
+        return Step(State(labels, energy, state.exact), labels, energy, converged)
 
     def findings(self, graph: FactorGraph, state: State) -> Findings:
-        return Findings(lower_bound=jnp.where(state.one_cut, state.energy, -jnp.inf))
+        return Findings(lower_bound=jnp.where(state.one_cut(graph), state.energy, -jnp.inf))

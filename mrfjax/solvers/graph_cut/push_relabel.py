@@ -15,10 +15,10 @@ from mrfjax.energies.labelwise import lesser
 Heights = Int[Array, "*grid"]
 
 _CUT_OFF = np.int32(2**30)
-# Most cuts need few pulses, however deep the search goes. Flow that must travel far gets ever more in each phase.
-_FIRST_PULSES, _GROWTH = 10, 4
-# Levels of the search between tests for its end, each of which waits for the host on an accelerator.
-_LEVELS = 4
+# Pulses, or levels of the search, between tests for their end, each of which waits for the host on an accelerator.
+_GROUP = 4
+# Most cuts need one group of pulses. Flow that must travel far gets this many times more in each phase.
+_GROWTH = 2
 
 
 class Network(NamedTuple):
@@ -46,14 +46,21 @@ def sink_side(network: Network) -> Bool[Array, "*grid"]:
         network = _push(*carry)
         return network, unfused(_relabel, network, carry[1])
 
-    def phase(last: _Phase) -> _Phase:
-        network, _ = lax.fori_loop(jnp.int32(0), last.pulses, pulse, last[:2])
-        heights, depth = _distances(network)
-        unfinished = any_in_batch(jnp.any((network.excess > 0) & (heights < _CUT_OFF)))
-        return _Phase(network, heights, jnp.minimum(_GROWTH * last.pulses, _LEVELS + 2 * depth), unfinished)
+    def group(_: Array, carry: tuple[Network, Heights]) -> tuple[Network, Heights]:
+        return lax.fori_loop(0, _GROUP, pulse, carry)
 
-    first = _Phase(network, jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(_FIRST_PULSES), jnp.bool_(True))
+    def phase(last: _Phase) -> _Phase:
+        network, _ = lax.fori_loop(jnp.int32(0), last.pulses // _GROUP, group, last[:2])
+        heights, depth = _distances(network, last.pulses)
+        pulses = jnp.minimum(_GROWTH * last.pulses, _GROUP + 2 * depth)
+        return _Phase(network, heights, pulses, any_in_batch(_can_flow(network, heights)))
+
+    first = _Phase(network, jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(_GROUP), jnp.bool_(True))
     return lax.while_loop(lambda last: last.unfinished, phase, first).heights < _CUT_OFF
+
+
+def _can_flow(network: Network, heights: Heights) -> Bool[Array, ""]:
+    return jnp.any((network.excess > 0) & (heights < _CUT_OFF))
 
 
 def _push(network: Network, heights: Heights) -> Network:
@@ -89,12 +96,19 @@ def _relabel(network: Network, heights: Heights) -> Heights:
     return jnp.where(network.excess < 0, 0, fold(consider, arcs, jnp.full_like(heights, _CUT_OFF - 1)) + 1)
 
 
-def _distances(network: Network) -> tuple[Heights, Array]:
-    """Each site's true distance to the sink, and how deep the search went."""
+def _distances(network: Network, enough: Array) -> tuple[Heights, Array]:
+    """Each site's distance to the sink, and how deep the search went.
+
+    Once it is `enough` deep and has met some excess, the search ends, and the sites beyond it get a lower bound.
+    """
+
+    def unfinished(carry: tuple[Heights, Array]) -> Array:
+        heights, depth = carry
+        return any_in_batch(jnp.any(heights == depth) & ~((depth >= enough) & _can_flow(network, heights)))
 
     def deepen(carry: tuple[Heights, Array]) -> tuple[Heights, Array]:
-        heights = lax.fori_loop(0, _LEVELS, lambda _, heights: unfused(_relabel, network, heights), carry[0])
-        return heights, carry[1] + _LEVELS
+        heights = lax.fori_loop(0, _GROUP, lambda _, heights: unfused(_relabel, network, heights), carry[0])
+        return heights, carry[1] + _GROUP
 
-    start = jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(0)
-    return lax.while_loop(lambda carry: any_in_batch(jnp.any(carry[0] == carry[1])), deepen, start)
+    heights, depth = lax.while_loop(unfinished, deepen, (jnp.where(network.excess < 0, 0, _CUT_OFF), jnp.int32(0)))
+    return jnp.minimum(heights, jnp.where(jnp.any(heights == depth), depth + 1, _CUT_OFF)), depth
