@@ -3,7 +3,6 @@
 Shapes are static under `jit`, but the number of batches is not, so the work follows the number of entries.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
 
-from mrfjax.core.xla import skippable
+from mrfjax.core.xla import any_in_batch, if_running
 
 Carry = TypeVar("Carry")
 
@@ -63,12 +62,15 @@ def for_each(
     work: Callable[[Carry, Int[Array, " size"], Bool[Array, " size"]], Carry],
     carry: Carry,
 ) -> Carry:
-    """Fold `work(carry, indices, valid)` over the batches of a `Worklist`. With none valid, it must change nothing."""
+    """Fold `work(carry, indices, valid)` over the batches of a `Worklist`."""
     entries = Worklist.of(mask)
 
     def batch(number: Array, carry: Carry) -> Carry:
         return work(carry, *entries._replace(taken=number * size).peek(size))
 
+    def only_batch(carry: Carry) -> Carry:
+        return if_running(entries.pending, batch(jnp.int32(0), carry), carry)
+
     if len(mask) <= size:
-        return skippable(entries.pending, functools.partial(batch, jnp.int32(0)), carry)
+        return lax.cond(any_in_batch(entries.pending), only_batch, lambda carry: carry, carry)
     return lax.fori_loop(0, (entries.ends[-1] + size - 1) // size, batch, carry)
