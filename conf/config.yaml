@@ -7,12 +7,16 @@ defaults:
 seed: 0
 # The runs of a stochastic method on each case.
 repeats: 5
+# Solve each case once more, a step at a time, for history.csv.
+history: true
 # Holds a folder for each data set, unless data.folder names another.
 data_dir: data
 # Spread each solve or prediction over all devices.
 mesh: false
 # Join the processes of a cluster job first, so that the mesh spans their devices.
 distributed: false
+# Where those processes find each other: slurm, ompi, or another of JAX's methods. With null, JAX tries them all.
+cluster: null
 
 hydra:
   job:
@@ -35,7 +39,7 @@ hydra:
     template: |
       Usage: mrfjax-experiment experiment=NAME [KEY=VALUE...] [--multirun]
 
-      Runs a study, and writes results.csv, table.md and figure.png. Add --cfg job to see a study's
+      Runs a study, and writes results.csv, history.csv, tables and a figure. Add --cfg job to see its
       settings, and use --hydra-help for Hydra's flags. mrfjax-merge combines the jobs of a sweep.
 
       $APP_CONFIG_GROUPS

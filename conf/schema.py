@@ -14,15 +14,16 @@ from jaxtyping import ArrayLike
 from omegaconf import MISSING
 
 from mrfjax.experiments.data import brains, folders, generated
-from mrfjax.experiments.studies import ablation, comparison, graphs, icpc
+from mrfjax.experiments.studies import ablation, comparison, graphs, icpc, tools
 from mrfjax.icpc.classifiers import by_name
 from mrfjax.solvers import SOLVERS
 
 _FUNCTIONS = (
     *(generated.patterns, generated.vessels, generated.shapes),
     *(brains.brainweb, brains.ibsr, brains.ibsr_stand_in),
-    *(folders.angiograms, folders.labelled, folders.montgomery_download, folders.networks),
+    *(folders.angiograms, folders.labelled, folders.montgomery_download, folders.networks, folders.scans),
     *(comparison.compare, ablation.ablate, graphs.minimise, icpc.classify),
+    *(tools.cut, tools.refine, tools.segment),
 )
 # The types that Hydra checks; a part checks any other itself. A solver holds its traced numbers as arrays.
 _AS_WRITTEN: dict[Any, Any] = {kind: kind for kind in (bool, int, float, str, int | None)}
@@ -35,9 +36,11 @@ class Config:
 
     seed: int = MISSING
     repeats: int = MISSING
+    history: bool = MISSING
     data_dir: str = MISSING
     mesh: bool = MISSING
     distributed: bool = MISSING
+    cluster: str | None = MISSING
     experiment: Any = MISSING
     data: Any = MISSING
     energy: Any = None

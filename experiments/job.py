@@ -19,8 +19,9 @@ from omegaconf.errors import OmegaConfBaseException
 from mrfjax.cli.terminal import tell
 from mrfjax.io.tables import write_text
 
+from .charts import save_in_each_format
 from .run import Report, Run, log
-from .tables import write_csv
+from .tables import markdown, write_csv, write_tables
 
 _LIBRARIES = ("mrfjax", "jax", "jaxlib", "numpy", "equinox", "optax", "hydra-core")
 
@@ -64,7 +65,7 @@ def _run(config: DictConfig, folder: Path, solver_name: str, *, resume: bool) ->
         return
 
     if config.distributed and not jax.distributed.is_initialized():
-        jax.distributed.initialize()
+        jax.distributed.initialize(cluster_detection_method=config.cluster)
     parts = instantiate(config, _convert_="all")
     parts |= {"solver_name": solver_name, "mesh": Mesh(jax.devices(), ("devices",)) if config.mesh else None}
     report: Report = parts["experiment"](Run(**{field.name: parts[field.name] for field in dataclasses.fields(Run)}))
@@ -75,12 +76,15 @@ def _run(config: DictConfig, folder: Path, solver_name: str, *, resume: bool) ->
     results.unlink(missing_ok=True)
     write_text(saved, resolved)
     write_text(folder / "versions.yaml", OmegaConf.to_yaml(_versions()))
-    write_text(folder / "table.md", report.markdown + "\n")
+    write_tables(folder / "table", report.sections)
+    (folder / "history.csv").unlink(missing_ok=True)
+    if report.history:
+        write_csv(folder / "history.csv", report.history)
     try:
-        report.save_figure(folder / "figure.png")
+        save_in_each_format(report.save_figure, folder / "figure")
     finally:
         write_csv(results, report.rows)
-    log.info("Wrote %s\n\n%s\n", folder, report.markdown)
+    log.info("Wrote %s\n\n%s", folder, markdown(report.sections))
 
 
 def _versions() -> dict[str, str]:

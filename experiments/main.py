@@ -14,6 +14,8 @@ def main() -> None:
     """Run the study or the sweep that the command line describes."""
     # The cache is set through the environment, which JAX reads on import and which workers inherit.
     use_compilation_cache()
+    # JAX would reserve three quarters of a GPU's memory for the first job, and leave none for a second on that card.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # Hydra then raises its errors, where it would print a traceback.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     try:

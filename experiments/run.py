@@ -16,7 +16,7 @@ from mrfjax.icpc import Classifier
 from mrfjax.solvers.base import Solver
 
 from .data.cases import Case, DataSet, key_for
-from .tables import Row
+from .tables import Row, Section
 
 Result = TypeVar("Result")
 
@@ -34,6 +34,7 @@ class Run:
 
     seed: int
     repeats: int
+    history: bool
     mesh: Mesh | None
     data: Callable[[PRNGKeyArray], DataSet]
     energy: Prior | Callable[[Case], Energy] | None
@@ -75,8 +76,9 @@ def on_host(result: Result, mesh: Mesh | None) -> Result:
 
 
 class Report(NamedTuple):
-    """The contents of results.csv and table.md, and a function that writes the figure to a path."""
+    """The contents of results.csv and of the tables, a function that writes the figure to a path, and history.csv."""
 
     rows: Sequence[Row]
-    markdown: str
+    sections: Sequence[Section]
     save_figure: Callable[[Path], None]
+    history: Sequence[Row] = ()

@@ -1,4 +1,4 @@
-# Every .uai and .uai.gz file in a folder.
+# Every .uai, .uai.gz and .npz file in a folder.
 defaults:
   - /typed/networks@_here_
   - _self_

@@ -14,8 +14,9 @@ from skimage import segmentation
 
 import mrfjax as mj
 from mrfjax import io
-from mrfjax.experiments.benchmarks import labelled, strokes
+from mrfjax.experiments.benchmarks import labelled
 from mrfjax.experiments.benchmarks.measure import print_table, timed
+from mrfjax.experiments.data import strokes
 
 # Larger pictures are cropped, because the random walker takes a minute for each.
 _LONGEST_SIDE = 256

@@ -4,8 +4,6 @@ scripts/env --group bench python -m mrfjax.experiments.benchmarks.refine speed|m
 """
 
 import argparse
-import functools
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +15,7 @@ from skimage import data as samples
 import mrfjax as mj
 from mrfjax.experiments.benchmarks import labelled
 from mrfjax.experiments.benchmarks.measure import in_fresh_process, print_table, timed
+from mrfjax.experiments.data.predictions import FLAWS
 
 # The settings of pydensecrf's own example.
 _WEIGHT, _SCALE, _CONTRAST, _SMOOTHNESS, _SMOOTHNESS_SCALE, _STEPS = 10, 80, 13, 3, 3, 5
@@ -93,25 +92,6 @@ def memory() -> None:
     print_table([{"voxels": f"{n**3:,}", "peak GB": in_fresh_process(_refine_ball, n)[1] / 1e9} for n in sides])
 
 
-def predictions(truth: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
-    sure = np.eye(truth.max() + 1)[truth]
-    blur = functools.partial(ndimage.gaussian_filter, axes=(0, 1))
-
-    def noise(width: float) -> np.ndarray:
-        values = blur(rng.normal(size=sure.shape), width)
-        return values / values.std()
-
-    places = np.indices(truth.shape) + 2 * np.moveaxis(noise(10)[..., :2], -1, 0)
-    moved = np.eye(sure.shape[-1])[ndimage.map_coordinates(truth, places, order=0, mode="nearest")]
-    yield "sharp and correct", 0.9 * sure + 0.1 / sure.shape[-1]
-    yield "blurred by 2", blur(sure, 2)
-    yield "blurred by 4", blur(sure, 4)
-    yield "displaced and blurred", blur(moved, 2.5)
-    yield "blurred and noisy", special.softmax(np.log(blur(sure, 3) + 0.05) + 0.7 * noise(0), axis=-1)
-    yield "white noise", special.softmax(2 * sure + noise(0), axis=-1)
-    yield "blotches", special.softmax(3 * sure + noise(2), axis=-1)
-
-
 def quality(data: Path, split: str) -> None:
     rows: dict[str, dict[str, str]] = {}
     for name in ("nuclei", "montgomery"):
@@ -119,7 +99,8 @@ def quality(data: Path, split: str) -> None:
         rng, crop = np.random.default_rng(0), (slice(_LONGEST_SIDE),) * 2
         for image, whole in labelled.images(data, name, split):
             values, truth = np.atleast_3d(image.values[crop]), whole[crop]
-            for kind, given in predictions(truth, rng) if truth.any() else ():
+            for kind, spoil in FLAWS.items() if truth.any() else ():
+                given = spoil(np.eye(truth.max() + 1)[truth], rng)
                 results = given.argmax(-1), mj.refine(given, values, channel_axis=-1).labels
                 scores.setdefault(kind, []).append([labelled.overlap(labels, truth) for labels in results])
         for kind, pairs in scores.items():

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -21,6 +22,8 @@ class Case(NamedTuple):
         means, sigma: The classes' Gaussians. If they are given, the labels of `truth` are 0..K-1.
         counterpart: The row of a paper's table that it stands for.
         mrf: Its whole energy, if the data set gives one. `image` then holds the unary costs.
+        files: The image's file and that of its labels, if it is the whole of them. They hold its colours and spacing.
+        partly_labelled: Whether 0 in `truth` marks sites that have no label, and not a background.
     """
 
     name: str
@@ -30,6 +33,8 @@ class Case(NamedTuple):
     sigma: float | None = None
     counterpart: str = ""
     mrf: MRF | None = None
+    files: tuple[Path, Path | None] | None = None
+    partly_labelled: bool = False
 
     def with_gaussians(self) -> "Case":
         """This case with `means` and `sigma`: by default the true classes' means and pooled deviation."""

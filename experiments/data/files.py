@@ -7,6 +7,7 @@ import numpy as np
 from mrfjax import io
 from mrfjax.cli import batch
 from mrfjax.io.formats import split_name
+from mrfjax.io.image import blaming
 
 
 def missing(folder: Path, what: str, source: str) -> io.FileError:
@@ -19,8 +20,9 @@ def find(folder: Path, pattern: str) -> list[Path]:
 
 
 def read_grey(path: Path) -> io.Image:
-    """One channel in the standard orientation."""
-    image = io.upright(batch.read_grey(path))
+    """One channel, the luminance of a picture in colour, in the standard orientation."""
+    with blaming(path, "read"):
+        image = io.upright(batch.read_image(path).grey())
     if not np.isfinite(image.values).all():
         raise io.FileError(f"{path}: it holds NaN or infinite values; the studies need a number at every site")
     return image.with_values(image.values.astype(np.float32))

@@ -11,16 +11,21 @@ from jaxtyping import PRNGKeyArray
 from mrfjax import io
 from mrfjax.cli import batch
 from mrfjax.core.settings import require_count
+from mrfjax.energies.mrf import MRF
+from mrfjax.energies.pairwise import Pairwise
 from mrfjax.experiments.data.mixture import fit_mixture
 from mrfjax.io import read_uai
 from mrfjax.io.folders import expand, list_images, match
+from mrfjax.io.image import blaming
 
 from .cases import Case, DataSet
-from .files import missing, read_grey, read_pair
+from .files import find, missing, read_grey, read_pair
 
 _ANGIOGRAMS = "your own, or chris_MRA.nii.gz from https://github.com/neurolabusc/niivue-images"
 _MONTGOMERY = "the Montgomery County set from https://data.lhncbc.nlm.nih.gov/public/Tuberculosis-Chest-X-ray-Datasets/"
 _DOWNLOAD = ("CXR_png", "ManualMask/leftMask", "ManualMask/rightMask")
+_ENERGIES = (".uai", ".uai.gz", ".npz")
+_WEIGHTS = ("weight_vertical", "weight_horizontal")
 _BINS = 256
 # The ICPC paper tests on 20 of its 70 radiographs.
 _TEST_SHARE = 2 / 7
@@ -58,10 +63,29 @@ def labelled(key: PRNGKeyArray, *, folder: str, num_train: int | None, num_test:
     else:
         parts = _split(_pairs(root, source), num_train, num_test, key)
     training, cases = (
-        [Case(image.name, *read_pair(image, labels)) for image, labels in pairs]
+        [Case(image.name, *read_pair(image, labels), files=(image, labels)) for image, labels in pairs]
         for pairs in _taken(root, parts, num_train, num_test)
     )
     return DataSet(cases, f"Images and labels from the folder {root.resolve().name}.", training)
+
+
+def scans(
+    key: PRNGKeyArray, *, folder: str, images: str, labels: str | None, count: int | None, source: str
+) -> DataSet:
+    """The first files that match `images`, at any depth. `labels` names a file beside each, with 0 for no label."""
+    if count is not None:
+        require_count("data.count", count)
+    root, cases = Path(folder), []
+    for path in find(root, images)[:count]:
+        name = path.relative_to(root).as_posix()
+        if labels is None:
+            cases.append(Case(name, read_grey(path).squeezed(), files=(path, None)))
+        else:
+            files = path, path.parent / labels
+            cases.append(Case(name, *read_pair(*files), files=files, partly_labelled=True))
+    if not cases:
+        raise missing(root, images, source)
+    return DataSet(cases, f"Scans from the folder {root.resolve().name}.")
 
 
 def montgomery_download(key: PRNGKeyArray, *, folder: str, num_train: int, num_test: int, side: int) -> DataSet:
@@ -111,10 +135,22 @@ def _taken(root: Path, parts: Parts[Item], num_train: int | None, num_test: int 
 
 
 def networks(key: PRNGKeyArray, *, folder: str) -> DataSet:
-    """The energy of each UAI file."""
-    paths = sorted(path for path in Path(folder).rglob("[!.]*") if path.name.lower().endswith((".uai", ".uai.gz")))
+    """The energy of each UAI file, and of each `.npz` file that holds a grid's costs."""
+    paths = sorted(path for path in Path(folder).rglob("[!.]*") if path.name.lower().endswith(_ENERGIES))
     if not paths:
-        raise missing(Path(folder), ".uai files", "some from the UAI inference competitions")
-    energies = {str(path.relative_to(folder)): read_uai(path) for path in paths}
+        raise missing(Path(folder), ".uai or .npz files", "some from the UAI inference competitions, or save your own")
+    read = {path: _read_grid if path.suffix.lower() == ".npz" else read_uai for path in paths}
+    energies = {str(path.relative_to(folder)): read[path](path) for path in paths}
     cases = [Case(name, np.asarray(mrf.unary), mrf=mrf) for name, mrf in energies.items()]
-    return DataSet(cases, "Each energy is minus the logarithm of the product of a file's tables.")
+    return DataSet(cases, "The energy of a UAI file is minus the logarithm of the product of its tables.")
+
+
+def _read_grid(path: Path) -> MRF:
+    with blaming(path, "read"), np.load(path) as file:
+        if set(file) not in ({"unary", "pairwise"}, {"unary", "pairwise", *_WEIGHTS}):
+            raise ValueError(
+                f"it holds {', '.join(file)}; expected unary, pairwise and perhaps {' and '.join(_WEIGHTS)}"
+            )
+        arrays = {name: array.astype(np.float32) for name, array in file.items()}
+        weights = [arrays[name] for name in _WEIGHTS if name in arrays] or 1.0
+        return MRF(arrays["unary"], Pairwise(arrays["pairwise"], weights))

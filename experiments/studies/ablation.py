@@ -15,8 +15,8 @@ from ..charts import Chart, save_charts
 from ..checks import require_choice
 from ..data.cases import Case
 from ..run import Report, Run
-from ..tables import Row, grouped, markdown, mean, summary
-from .trials import Entry, baselines, run_trials
+from ..tables import Row, Section, grouped, mean, summary
+from .trials import Entry, Trial, baselines, report_of, run_trials
 
 _STARTS = ("uniform", "likeliest", "unlikeliest", "constant", "random")
 _CLAIMS = {
@@ -60,22 +60,23 @@ def ablate(
         *(entry("annealing", "annealing_sweeps", n, SimulatedAnnealing(max_steps=n)) for n in annealing_sweeps),
     ]
     data = run.load()
-    rows: list[Row] = []
+    trials: list[Trial] = []
     for case in [case.with_gaussians() for case in data.cases]:
         started = [
             entry(name, "start", start, dataclasses.replace(solver, start=_start(run, case, start, start_share)))
             for start in starts
         ]
-        rows += [trial.row for trial in run_trials(run, case, fixed + started, {"factor": "", "value": ""})]
+        trials += run_trials(run, case, fixed + started, {"factor": "", "value": ""})
 
-    sections = ["# Wu and Chung's claims on CE's settings", data.description, _bounds(rows)]
+    rows: list[Row] = [trial.row for trial in trials]
+    sections: list[Section] = ["# Wu and Chung's claims on CE's settings", data.description, _bounds(rows)]
     charts = []
     for factor, claim in _CLAIMS.items():
         if own := [row for row in rows if row["factor"] == factor]:
             table = [_line(factor, value, group) for (value,), group in grouped(own, "value").items()]
-            sections += [f"## {factor}", f"The paper: {claim}", markdown(table)]
+            sections += [f"## {factor}", f"The paper: {claim}", table]
             charts.append([Chart(own, "value", y, ["case"], factor) for y in ("gap_percent", "error_percent", "steps")])
-    return Report(rows, "\n\n".join(sections), functools.partial(save_charts, charts=charts))
+    return report_of(trials, sections, functools.partial(save_charts, charts=charts))
 
 
 def _start(run: Run, case: Case, name: str, share: float) -> Float[Array, "*grid K"]:
@@ -91,9 +92,9 @@ def _start(run: Run, case: Case, name: str, share: float) -> Float[Array, "*grid
     return (1 - share) / count + share * jax.nn.one_hot(labels, count)
 
 
-def _bounds(rows: list[Row]) -> str:
+def _bounds(rows: list[Row]) -> list[Row]:
     cases = grouped(rows, "case").items()
-    return markdown([{"case": name, "lower bound": summary(own[:1], "lower_bound", 1)} for (name,), own in cases])
+    return [{"case": name, "lower bound": summary(own[:1], "lower_bound", 1)} for (name,), own in cases]
 
 
 def _line(factor: str, value: object, rows: list[Row]) -> Row:

@@ -15,9 +15,9 @@ from ..charts import panels
 from ..checks import require_choice, require_list
 from ..data.cases import Case
 from ..run import Report, Run
-from ..tables import Row, markdown, mean, summary
+from ..tables import Row, Section, mean, summary
 from .published import WU_CHUNG, Figures
-from .trials import Entry, Trial, baselines, run_trials
+from .trials import Entry, Trial, baselines, report_of, run_trials
 
 # Energies this close, relative to their size, differ only by float32 rounding.
 _TIE = 5e-6
@@ -61,7 +61,7 @@ def compare(run: Run, *, title: str, paper: str | None, crop: int | None, vary: 
         if trials := run_trials(run, case, quick if cropped else entries, {"region": "whole"}):
             whole.append(Outcome(case, trials))
 
-    sections = [f"# {title}", data.description]
+    sections: list[Section] = [f"# {title}", data.description]
     ran = {trial.entry.name for outcome in whole + crops for trial in outcome.trials}
     if unable := [entry.name for entry in entries if entry.name not in ran]:
         sections.append(f"Left out, as they cannot handle this energy: {', '.join(unable)}.")
@@ -77,9 +77,9 @@ def compare(run: Run, *, title: str, paper: str | None, crop: int | None, vary: 
     pictured = [
         outcome for outcomes in (whole, crops) for outcome in outcomes[:: max(1, math.ceil(len(outcomes) / count))]
     ]
-    return Report(
-        [trial.row for outcome in whole + crops for trial in outcome.trials],
-        "\n\n".join(sections),
+    return report_of(
+        [trial for outcome in whole + crops for trial in outcome.trials],
+        sections,
         functools.partial(save_panels, rows=[_panels(outcome) for outcome in pictured]),
     )
 
@@ -96,7 +96,7 @@ def _variants(run: Run, vary: Mapping[str, Any]) -> list[Entry]:
     return [Entry(run.solver_name, dataclasses.replace(run.solver, **choice), choice) for choice in choices]
 
 
-def _sections(heading: str, outcomes: Sequence[Outcome], paper: Mapping[str, Figures], note: str = "") -> list[str]:
+def _sections(heading: str, outcomes: Sequence[Outcome], paper: Mapping[str, Figures], note: str = "") -> list[Section]:
     titles = list(dict.fromkeys(trial.entry.title for outcome in outcomes for trial in outcome.trials))
     exact = all(min(abs(trial.row["gap_percent"]) for trial in outcome.trials) <= 100 * _TIE for outcome in outcomes)
     bound = "exact minimum" if exact else "lower bound"
@@ -118,11 +118,11 @@ def _sections(heading: str, outcomes: Sequence[Outcome], paper: Mapping[str, Fig
             | {"paper's BP": theirs.bp_error, "paper's CE": theirs.ce_error}
         )
     scale = "The paper's images and energy scale are not ours, so compare its solvers with each other." if paper else ""
-    sections = [f"## {heading}", note, markdown([_overall(outcomes, title, bound) for title in titles])]
-    sections += ["### Energy", scale, markdown(energies)]
+    sections: list[Section] = [f"## {heading}", note, [_overall(outcomes, title, bound) for title in titles]]
+    sections += ["### Energy", scale, energies]
     if any(outcome.case.truth is not None for outcome in outcomes):
-        sections += ["### Error, %", markdown(errors)]
-    return [section for section in sections if section]
+        sections += ["### Error, %", errors]
+    return sections
 
 
 def _overall(outcomes: Sequence[Outcome], title: str, bound: str) -> Row:

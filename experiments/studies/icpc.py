@@ -17,7 +17,7 @@ from ..charts import panels
 from ..checks import require_choice, require_list
 from ..data.cases import DataSet
 from ..run import Report, Run, log, on_host
-from ..tables import Row, grouped, markdown, mean, summary
+from ..tables import Row, Section, grouped, mean, summary
 from .published import LOOG_VAN_GINNEKEN
 
 _PICTURED = 2
@@ -68,23 +68,25 @@ def classify(
 
     rows: list[Row] = []
     complete: list[Row] = []
+    history: list[Row] = []
     pictures: dict[tuple[Any, ...], np.ndarray] = {}
     for (radius, context), recipe in recipes.items():
         log.info("Training with r = %g and rho = %g", radius, context)
         narrowest = context == min(context_radii)
         wide = not narrowest or (wide_radius is not None and radius >= wide_radius and radius > min(radii))
         cases = data.cases[:wide_tests] if wide else data.cases
-        for row, labels in _trials(run, data._replace(cases=cases), recipe, max_steps):
+        for row, labels, steps in _trials(run, data._replace(cases=cases), recipe, max_steps):
             # Plain classification does not depend on the context radius, so it is recorded once.
             if narrowest or row["solver"] == "icpc":
                 settings = {"radius": radius, "context_radius": context if row["solver"] == "icpc" else ""}
                 rows.append({"case": row["case"], **settings, **row})
+                history += [{"case": row["case"], **settings, "solver": "icpc", **step} for step in steps]
                 complete += rows[-1:] if len(cases) == len(data.cases) else []
                 if narrowest and row["case"] in [case.name for case in data.cases[:_PICTURED]]:
                     pictures.setdefault((row["case"], row["solver"], radius), labels)
 
     counts = f"{len(data.training)} training and {len(data.cases)} test images."
-    sections = [f"# {title}", f"{data.description} {counts}", "## Error, %", _errors(complete, paper)]
+    sections: list[Section] = [f"# {title}", f"{data.description} {counts}", "## Error, %", _errors(complete, paper)]
     if len(complete) < len(rows):
         names = [case.name for case in data.cases[:wide_tests]]
         sections += [
@@ -103,42 +105,57 @@ def classify(
         panels(case, {f"{solver.upper()}, r = {r:g}": pictures[case.name, solver, r] for solver, r in best.items()})
         for case in data.cases[:_PICTURED]
     ]
-    return Report(rows, "\n\n".join(sections), functools.partial(save_panels, rows=figure))
+    return Report(rows, sections, functools.partial(save_panels, rows=figure), history)
 
 
-def _trials(run: Run, data: DataSet, recipe: icpc.Recipe, max_steps: int) -> Iterator[tuple[Row, np.ndarray]]:
+class _Clock:
+    """The time of each progress report."""
+
+    def __init__(self) -> None:
+        self.start, self.steps = time.perf_counter(), list[Row]()
+
+    def note(self, step: int, max_steps: int, relabelled: float) -> None:
+        self.steps.append({"step": step, "relabelled": int(relabelled), "seconds": time.perf_counter() - self.start})
+
+
+def _trials(
+    run: Run, data: DataSet, recipe: icpc.Recipe, max_steps: int
+) -> Iterator[tuple[Row, np.ndarray, Sequence[Row]]]:
     images, truths = [case.image for case in data.training], [np.asarray(case.truth) for case in data.training]
     model = icpc.fit(images, truths, recipe, key=run.key("training"))
     for case, repeat in itertools.product(data.cases, range(run.repeats)):
-        start = time.perf_counter()
-        key = run.repeat_key(case, repeat)
-        result = on_host(icpc.predict(model, case.image, key=key, max_steps=max_steps, mesh=run.mesh), run.mesh)
+        clock, key = _Clock(), run.repeat_key(case, repeat)
+        # On a mesh, a report would gather the labels.
+        progress = clock.note if run.history and not repeat and run.mesh is None else None
+        result = icpc.predict(model, case.image, key=key, max_steps=max_steps, mesh=run.mesh, progress=progress)
+        result = on_host(result, run.mesh)
         ending = {
             "steps": int(result.num_steps),
             "status": Status(int(result.status)).name.lower(),
-            "seconds": time.perf_counter() - start,
+            "seconds": time.perf_counter() - clock.start,
         }
         log.info("%s: %d cycles in %.1f s", case.name, ending["steps"], ending["seconds"])
         for solver in ("pc", "icpc") if repeat == 0 else ("icpc",):
             labels = np.asarray(result.initial_labels if solver == "pc" else result.labels)
             error = 100 * float(metrics.error_rate(labels, np.asarray(case.truth)))
             extra = ending if solver == "icpc" else {}
-            yield {"case": case.name, "solver": solver, "repeat": repeat, "error_percent": error, **extra}, labels
+            row = {"case": case.name, "solver": solver, "repeat": repeat, "error_percent": error, **extra}
+            yield row, labels, clock.steps if solver == "icpc" else []
 
 
-def _errors(rows: Sequence[Row], paper: str | None) -> str:
-    errors = []
+def _errors(rows: Sequence[Row], paper: str | None) -> list[Row]:
+    errors: list[Row] = []
     for (radius,), own in grouped(rows, "radius").items():
         line = {"r": f"{radius:g}"}
         for (context,), group in grouped(own, "context_radius").items():
             line["PC" if context == "" else f"ICPC, rho = {context:g}"] = summary(group, "error_percent", 2)
         theirs = LOOG_VAN_GINNEKEN.get(paper or "", {}).get(radius, ("", ""))
         errors.append(line | {"paper's PC": theirs[0], "paper's ICPC, rho = 1": theirs[1]})
-    return markdown(errors)
+    return errors
 
 
-def _endings(rows: Sequence[Row]) -> str:
-    endings = [
+def _endings(rows: Sequence[Row]) -> list[Row]:
+    return [
         {
             "r": f"{radius:g}",
             "rho": f"{context:g}",
@@ -148,4 +165,3 @@ def _endings(rows: Sequence[Row]) -> str:
         }
         for (radius, context), group in grouped(rows, "radius", "context_radius").items()
     ]
-    return markdown(endings)

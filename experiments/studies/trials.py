@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -16,11 +17,13 @@ from mrfjax.core.loop import Status
 from mrfjax.energies.mrf import MRF, Energy, Prior
 from mrfjax.io.image import describe_shape
 from mrfjax.solvers.base import Solver
+from mrfjax.solvers.graph_cut.graph_cut import GraphCut
 from mrfjax.solvers.solve import Solution, solve
 
 from ..data.cases import Case
-from ..run import Run, log, on_host
-from ..tables import Row
+from ..run import Report, Run, log, on_host
+from ..tables import Row, Section
+from .history import history
 
 
 class Entry(NamedTuple):
@@ -45,6 +48,8 @@ class Trial(NamedTuple):
     entry: Entry
     labels: np.ndarray
     row: dict[str, Any]
+    history: Sequence[Row]
+    """Empty, but for the first repeat."""
 
 
 def baselines(run: Run) -> list[Entry]:
@@ -53,12 +58,12 @@ def baselines(run: Run) -> list[Entry]:
 
 
 def energy_of(run: Run, case: Case) -> Energy:
+    # Inside `jit`, `solve` could no longer read a prior's structure from its values.
     if case.mrf is not None:
-        return case.mrf
+        return MRF(case.mrf.unary, *(prior.specialised() for prior in case.mrf.priors), mask=case.mrf.mask)
     if run.energy is None:
         raise ValueError("this study needs an energy, such as energy=potts")
     if isinstance(run.energy, Prior):
-        # Inside `jit`, `solve` could no longer read the prior's structure from its values.
         return MRF(case.unary(), run.energy.specialised())
     return run.energy(case)
 
@@ -89,12 +94,10 @@ def run_trials(run: Run, case: Case, entries: Sequence[Entry], labels: Row) -> l
     trials = []
     for entry, repeat, solution, seconds in solved:
         error = math.nan if case.truth is None else float(metrics.error_rate(solution.labels, case.truth))
+        names = {"case": case.name, **labels, "size": describe_shape(energy.shape), "solver": entry.name}
+        names |= entry.settings
         row = {
-            "case": case.name,
-            **labels,
-            "size": describe_shape(energy.shape),
-            "solver": entry.name,
-            **entry.settings,
+            **names,
             "repeat": repeat,
             "energy": float(solution.energy),
             "lower_bound": bound,
@@ -104,8 +107,15 @@ def run_trials(run: Run, case: Case, entries: Sequence[Entry], labels: Row) -> l
             "status": Status(int(solution.status)).name.lower(),
             "seconds": seconds,
         }
-        trials.append(Trial(entry, np.asarray(solution.labels), row))
+        # Pauses would distort the time of a quick solve, so the steps are watched in a second run with the same key.
+        steps = history(energy, entry.solver, run.repeat_key(case, 0), run.mesh) if run.history and not repeat else []
+        trials.append(Trial(entry, np.asarray(solution.labels), row, [{**names, **step} for step in steps]))
     return trials
+
+
+def report_of(trials: Sequence[Trial], sections: Sequence[Section], save_figure: Callable[[Path], None]) -> Report:
+    steps = [step for trial in trials for step in trial.history]
+    return Report([trial.row for trial in trials], sections, save_figure, steps)
 
 
 def _solve_all(
@@ -114,6 +124,9 @@ def _solve_all(
     """The solutions of solvers that differ only in traced numbers, and the seconds taken after compilation."""
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *zip(solvers, keys, strict=True))
     compiled = _solve_stacked.lower(energy, *stacked, mesh).compile()
+    if isinstance(solvers[0], GraphCut):
+        # A process's first cut loads its kernel, which is compilation too.
+        jax.block_until_ready(compiled(energy, *stacked))
     start = time.perf_counter()
     together = on_host(compiled(energy, *stacked), mesh)
     seconds = time.perf_counter() - start

@@ -172,6 +172,24 @@ _run_compiled = jax.jit(_run, static_argnames="mesh")
 _run_in_turn = jax.jit(sequential_vmap(_run_compiled))
 
 
+class Stepwise(NamedTuple):
+    """A solve that its caller drives, to watch each step. It leaves out the checks of `solve`."""
+
+    setting: _Setting
+    iterate: Iterate
+
+    @staticmethod
+    def start(energy: Energy, solver: Solver, key: Array, mesh: Mesh | None = None) -> "Stepwise":
+        return Stepwise(*_start(energy, solver, None, key, devices.in_a_row(mesh)))
+
+    def until(self, num_steps: int) -> "Stepwise":
+        return self._replace(iterate=_advance(self.setting, self.iterate, np.int32(num_steps)))
+
+    def solution(self) -> Solution:
+        """The best so far. Its status is `RUNNING` before the end."""
+        return _finish(*self)[0]
+
+
 @functools.partial(jax.jit, static_argnames="mesh")
 def _start(
     energy: Energy, solver: Solver | None, init: Array | None, key: Array | None, mesh: Mesh | None

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mrfjax.experiments import main, merge, tables
+from mrfjax.experiments import charts, main, merge, tables
 
 
 @pytest.fixture
@@ -12,11 +12,14 @@ def command(tmp_path, monkeypatch, capsys):
     """Run a command line in this process and an empty folder. With `fails`, expect an error with those words."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path.parent / "cache"))
+    monkeypatch.setattr(charts, "FORMATS", (".png",))
     environment = dict(os.environ)
 
     def run(line, *, fails=None):
         # To set up logging, Hydra would close the handlers that it finds, and with them the streams of pytest.
         quiet = " hydra/job_logging=none hydra/hydra_logging=none" if line.startswith("mrfjax-experiment") else ""
+        # A history compiles each solver a second time.
+        quiet += " history=false" if quiet and "history=" not in line else ""
         monkeypatch.setattr(sys, "argv", shlex.split(line + quiet))
         capsys.readouterr()
         try:

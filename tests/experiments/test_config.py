@@ -29,7 +29,7 @@ def compose(*overrides, **options):
     [
         *([f"experiment={name}"] for name in choices("experiment")),
         *([f"energy={name}"] for name in choices("energy")),
-        *([f"data={name}", *["data.folder=x"] * (name == "folder")] for name in choices("data")),
+        *([f"data={name}", *["data.folder=x"] * (name in ("folder", "scans"))] for name in choices("data")),
     ],
     ids=" ".join,
 )
@@ -37,7 +37,8 @@ def test_every_config_builds(overrides):
     parts = instantiate(compose(*overrides), _convert_="all")
     assert callable(parts["experiment"])
     assert callable(parts["data"])
-    assert parts["solver"] is not None or parts["classifier"] is not None
+    tool = parts["experiment"].func.__module__.endswith("tools")
+    assert tool or parts["solver"] is not None or parts["classifier"] is not None
 
 
 def test_every_solver_has_a_config_with_the_librarys_defaults():

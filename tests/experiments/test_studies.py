@@ -8,7 +8,8 @@ import pytest
 from omegaconf import OmegaConf
 
 import mrfjax as mj
-from mrfjax.experiments import tables
+from mrfjax.experiments import charts, tables
+from mrfjax.experiments.charts import FORMATS
 from mrfjax.experiments.data import generated
 from mrfjax.experiments.data.cases import key_for
 
@@ -28,7 +29,8 @@ def pattern():
     return generated.patterns(key, kinds=["bar"], widths=[3], snr=[2], shape=[8, 8]).cases[0]
 
 
-def test_a_run_writes_its_rows_table_figure_config_and_versions(study):
+def test_a_run_writes_its_rows_table_figure_config_and_versions(study, monkeypatch):
+    monkeypatch.setattr(charts, "FORMATS", FORMATS)
     rows = study(f"experiment=ce_synthetic data.widths=[3] data.snr=[2,5] {SMALL}")
     runs = [("bp", "0"), ("graph-cut", "0"), ("ce", "0"), ("ce", "1")]
     cases = [f"{kind} 3, SNR {snr}" for kind in ("bar", "circle") for snr in (2, 5)]
@@ -41,6 +43,9 @@ def test_a_run_writes_its_rows_table_figure_config_and_versions(study):
     assert "| 18.65 | 9.01 ± 1.53 |" in table
     with PIL.Image.open("out/figure.png") as figure:
         assert np.asarray(figure).std() > 0
+    pdf = Path("out/figure.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
+    assert r"& 18.65 & 9.01 $\pm$ 1.53 \\" in Path("out/table.tex").read_text()
     assert OmegaConf.load("out/config.yaml").solver.rho == 0.05
     assert OmegaConf.load("out/versions.yaml").jax == jax.__version__
 
@@ -52,6 +57,23 @@ def test_rows_hold_the_papers_energy_and_the_error_of_its_minimum(study):
     edges = np.count_nonzero(np.diff(labels, axis=0)) + np.count_nonzero(np.diff(labels, axis=1))
     assert float(row["energy"]) == pytest.approx(2 * edges + np.sum((case.image - labels) ** 2) / (2 * 0.5**2))
     assert float(row["error_percent"]) == pytest.approx(100 * np.mean(labels != case.truth))
+
+
+def test_the_history_follows_the_first_repeat_to_its_result(study):
+    first, _ = study(f"experiment=solve solver=ce {PATTERN} history=true")
+    steps = tables.read_csv(Path("out/history.csv"))
+    energy, level, entropy, seconds = (
+        np.array(column(steps, name)) for name in ("energy", "level", "entropy", "seconds")
+    )
+    assert column(steps, "step") == list(range(1, int(first["steps"]) + 1))
+    assert energy[-1] == float(first["energy"])
+    assert (np.diff(energy) <= 0).all() and (np.diff(seconds) >= 0).all() and (level >= energy).all()
+    # Two labels hold at most a bit, which one step barely dents.
+    assert 0.8 < entropy[0] < 1 and entropy[-1] < 0.05
+
+    (row,) = study(f"experiment=solve solver=graph-cut {PATTERN} history=true")
+    (step,) = tables.read_csv(Path("out/history.csv"))
+    assert (step["energy"], step["lower_bound"], step["level"]) == (row["energy"], row["energy"], "")
 
 
 def test_the_seed_decides_everything_but_the_time(study):
@@ -133,3 +155,12 @@ def test_a_folder_of_uai_files_is_minimised(study, tmp_path):
     (tmp_path / "pair.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 8 4", encoding="utf-8")
     (row,) = study(f"experiment=graphs data.folder={tmp_path} solver=icm")
     assert row["case"] == "pair.uai" and float(row["energy"]) == pytest.approx(-2.07944)
+
+
+def test_a_grids_costs_are_read_from_an_npz_file(study, command, tmp_path):
+    unary, table = np.array([[[0, 9], [3, 0]], [[0, 9], [0, 9]]], np.uint8), np.uint8([[0, 200], [200, 0]])
+    np.savez("grid.npz", unary=unary, pairwise=table, weight_vertical=[[2, 0.004]], weight_horizontal=[[0.001], [2]])
+    (row,) = study("experiment=graphs data.folder=. solver=icm")
+    assert float(row["energy"]) == pytest.approx(200 * (0.004 + 0.001))
+    np.savez("grid.npz", unary=unary)
+    command("mrfjax-experiment experiment=graphs data.folder=.", fails="expected unary, pairwise")

@@ -4,14 +4,21 @@ import sys
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import mrfjax as mj
-from mrfjax.experiments import tables
+from mrfjax.experiments import charts, merge, tables
 from mrfjax.experiments.studies import trials
 
 JOB = "experiment=solve solver=graph-cut data.kinds=[bar] data.widths=[3] data.snr=[2] data.shape=[8,8]"
 SWEEP = f"mrfjax-experiment --multirun {JOB}"
+
+
+@pytest.fixture(autouse=True)
+def no_figures(command, monkeypatch):
+    monkeypatch.setattr(charts, "FORMATS", ())
 
 
 def finished():
@@ -29,9 +36,32 @@ def test_a_failed_job_loses_no_other_and_the_merge_names_it(command):
     text = Path("sweep/merged.md").read_text(encoding="utf-8")
     assert f"| 2 | 2 | {(float(rows[0]['energy']) + float(rows[1]['energy'])) / 2:.1f} ± " in text
     assert "| -1 |" in text.partition("failed")[2]
-    assert Path("sweep/merged.png").read_bytes().startswith(b"\x89PNG")
+    assert " & $-$1 & " in Path("sweep/merged.tex").read_text()
     assert "| 2 | 1 | 1 |" in command("mrfjax-merge sweep --by seed").out
     command("mrfjax-merge sweep --by sede", fails="--by must name one of")
+
+
+def test_the_merge_draws_each_score_against_each_setting_and_energy_against_time(command, monkeypatch):
+    command(f"{SWEEP} energy.weight=1,2 seed=0,1 history=true hydra.sweep.dir=sweep")
+    drawn = {}
+    monkeypatch.setattr(charts, "FORMATS", (".png",))
+    monkeypatch.setattr(merge, "save_charts", lambda path, charts: drawn.update({path.stem: charts}))
+    command("mrfjax-merge sweep")
+    scores = ("error_percent", "energy", "gap_percent", "seconds")
+    assert set(drawn) == {"merged", "energy_by_time", *(f"{score}_by_energy.weight" for score in scores)}
+
+    axes = Figure().add_subplot()
+    drawn["energy_by_energy.weight"][0][0].draw(axes, charts.Styles())
+    energies = np.reshape([float(row["energy"]) for row in tables.read_csv(Path("sweep/merged.csv"))], (2, 2))
+    line, _, (bars,) = axes.containers[0]
+    np.testing.assert_allclose(line.get_xydata(), np.c_[[1, 2], energies.mean(1)])
+    np.testing.assert_allclose(np.ptp(bars.get_segments(), axis=1)[:, 1], 2 * energies.std(1, ddof=1))
+
+    (curves,) = drawn["energy_by_time"]
+    assert [[float(step["energy"]) for step in chart.steps] for chart in curves] == energies[:, :1].tolist()
+    charts.save_charts(Path("curves.pdf"), [curves[:1]])
+    assert Path("curves.pdf").read_bytes().startswith(b"%PDF")
+    command("mrfjax-merge sweep --case none", fails="--case must name one of bar 3, SNR 2")
 
 
 def test_the_same_command_resumes_an_interrupted_sweep(command):
@@ -74,7 +104,7 @@ def test_merging_needs_a_finished_job(command):
 )
 def test_workers_match_the_basic_launcher_and_fill_the_compilation_cache(command, tmp_path, plugin, launcher):
     pytest.importorskip(f"hydra_plugins.hydra_{plugin}_launcher")
-    overrides = f"--multirun {JOB} energy.weight=-1,2 hydra/launcher={launcher}"
+    overrides = f"--multirun {JOB} history=false energy.weight=-1,2 hydra/launcher={launcher}"
     environment = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
     outcome = subprocess.run(
         [Path(sys.executable).with_name("mrfjax-experiment"), *overrides.split()],
@@ -93,7 +123,7 @@ def test_workers_match_the_basic_launcher_and_fill_the_compilation_cache(command
 
 def test_distributed_joins_the_processes_first_and_only_the_first_writes(command, monkeypatch):
     joined = []
-    monkeypatch.setattr(jax.distributed, "initialize", lambda: joined.append(True))
+    monkeypatch.setattr(jax.distributed, "initialize", lambda cluster_detection_method: joined.append(True))
     command(f"mrfjax-experiment {JOB}")
     assert (joined, len(finished())) == ([], 1)
     monkeypatch.setattr(jax, "process_index", lambda: 1)

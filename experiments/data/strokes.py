@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import ndimage
-from skimage.morphology import skeletonize
 
 _LINES_PER_LABEL = 4
 
@@ -31,6 +30,8 @@ def lines(truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def skeletons(truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The skeleton of every object and of the background; in a volume, on the fullest slice along each axis."""
+    from skimage.morphology import skeletonize
+
     if truth.ndim == 2:
         strokes = [(label + 1) * skeletonize(_interior(truth == label)) for label in np.unique(truth)]
         return np.array(strokes, np.uint8).max(axis=0)

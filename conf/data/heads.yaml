@@ -1,0 +1,6 @@
+# Whole heads, with no labels.
+defaults:
+  - scans
+  - _self_
+
+folder: ${data_dir}/heads
