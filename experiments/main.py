@@ -9,6 +9,9 @@ import typer
 from mrfjax.cli import use_compilation_cache
 from mrfjax.cli.terminal import reporting_errors
 
+# What submitit and joblib raise when a job's process dies. Both are extras, and so are not imported here.
+_DEATHS = ("UncompletedJobError", "TerminatedWorkerError")
+
 
 def main() -> None:
     """Run the study or the sweep that the command line describes."""
@@ -44,3 +47,8 @@ def _launch() -> None:
         if extra := re.search(r"Could not (?:find|load) 'hydra/launcher/(joblib|submitit)", message):
             message = f"this launcher needs an extra: install mrfjax[{extra[1]}], as with pip install '.[{extra[1]}]'"
         raise ValueError(message) from error
+    except RuntimeError as error:
+        if type(error).__name__ not in _DEATHS:
+            raise
+        advice = "mrfjax-merge names it, and the same command runs what is missing"
+        raise ValueError(f"a job was killed, perhaps for lack of memory or time; {advice}") from error

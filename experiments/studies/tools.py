@@ -158,15 +158,17 @@ def _study(
     for subject in map(_Subject.of, data.cases):
         pictured: dict[str, np.ndarray] = {}
         for repeat, name, method in _runs(run, subject, methods, repeats):
-            start = time.perf_counter()
             try:
+                if repeat == 0:
+                    # This call compiles.
+                    pictured[name] = method().squeeze()
+                start = time.perf_counter()
                 labels = method()
             except ValueError as error:
                 raise ValueError(f"{subject.case.name}: {error}") from error
             seconds = math.nan if name == "given" else time.perf_counter() - start
             scores = {} if subject.truth is None else _scores(labels, subject.truth, subject.case.partly_labelled)
             rows.append({"case": subject.case.name, "solver": name, "repeat": repeat, **scores, "seconds": seconds})
-            pictured.setdefault(name, labels.squeeze())
         log.info("%s: %.2f s", subject.case.name, seconds)
         if len(figure) < _PICTURED:
             truth = None if subject.truth is None else subject.truth.squeeze()

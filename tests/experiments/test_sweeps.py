@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,9 @@ import mrfjax as mj
 from mrfjax.experiments import charts, merge, tables
 from mrfjax.experiments.studies import trials
 
-JOB = "experiment=solve solver=graph-cut data.kinds=[bar] data.widths=[3] data.snr=[2] data.shape=[8,8]"
+PROGRAM = Path(sys.executable).with_name("mrfjax-experiment")
+SMALL = "experiment=solve data.kinds=[bar] data.widths=[3] data.snr=[2] data.shape=[8,8]"
+JOB = f"{SMALL} solver=graph-cut"
 SWEEP = f"mrfjax-experiment --multirun {JOB}"
 
 
@@ -100,35 +103,62 @@ def test_merging_needs_a_finished_job(command):
 
 
 @pytest.mark.parametrize(
-    ("plugin", "launcher"), [("joblib", "joblib hydra.launcher.n_jobs=2"), ("submitit", "submitit_local")]
+    ("plugin", "launcher", "words"),
+    [
+        ("joblib", "joblib hydra.launcher.n_jobs=2 solver=icm seed=0,-1", "seed must lie in"),
+        ("submitit", "submitit_local solver=icm,fatal", "a job was killed"),
+    ],
+    ids=["a job fails under joblib", "a job dies under submitit"],
 )
-def test_workers_match_the_basic_launcher_and_fill_the_compilation_cache(command, tmp_path, plugin, launcher):
+def test_workers_match_the_basic_launcher_and_fill_the_compilation_cache(command, tmp_path, plugin, launcher, words):
     pytest.importorskip(f"hydra_plugins.hydra_{plugin}_launcher")
-    overrides = f"--multirun {JOB} history=false energy.weight=-1,2 hydra/launcher={launcher}"
+    Path("my/solver").mkdir(parents=True)
+    Path("my/solver/fatal.yaml").write_text("{_target_: signal.raise_signal, _args_: [9]}")
     environment = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
     outcome = subprocess.run(
-        [Path(sys.executable).with_name("mrfjax-experiment"), *overrides.split()],
+        [PROGRAM, *f"--config-dir my --multirun {SMALL} history=false hydra/launcher={launcher}".split()],
         env=environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")},
         capture_output=True,
         text=True,
     )
     assert outcome.returncode == 1
-    assert "submodular" in outcome.stderr.splitlines()[-1]
+    assert words in outcome.stderr.splitlines()[-1]
     assert list(tmp_path.glob("cache/mrfjax/*stacked*"))
     (theirs,) = Path("multirun").glob("*/*/results.csv")
-    command(f"{SWEEP} energy.weight=2 hydra.sweep.dir=basic")
+    (lost,) = set(Path("multirun").glob("*/solve-*")) - {theirs.parent}
+    assert lost.name in command(f"mrfjax-merge {lost.parent}").err
+    command(f"mrfjax-experiment --multirun {SMALL} solver=icm hydra.sweep.dir=basic")
     (ours,) = tables.read_csv(Path("basic", theirs.parent.name, "results.csv"))
     assert [row["energy"] for row in tables.read_csv(theirs)] == [ours["energy"]]
 
 
-def test_distributed_joins_the_processes_first_and_only_the_first_writes(command, monkeypatch):
-    joined = []
-    monkeypatch.setattr(jax.distributed, "initialize", lambda cluster_detection_method: joined.append(True))
-    command(f"mrfjax-experiment {JOB}")
-    assert (joined, len(finished())) == ([], 1)
-    monkeypatch.setattr(jax, "process_index", lambda: 1)
-    command(f"mrfjax-experiment {JOB} distributed=true")
-    assert (joined, len(finished())) == ([True], 1)
+def test_two_tasks_of_a_slurm_job_share_a_solve_and_only_the_first_writes(study):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    slurm = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "localhost", "SLURM_NTASKS": "2"}
+    slurm |= {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address}
+    overrides = f"{SMALL} solver=icm history=false mesh=true distributed=true cluster=slurm".split()
+    tasks = [
+        subprocess.Popen(
+            [PROGRAM, *overrides, f"hydra.run.dir={rank}"],
+            env=os.environ | slurm | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank},
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [task.wait(200) for task in tasks] == [0, 0]
+    finally:
+        for task in tasks:
+            task.kill()
+    assert list(finished()) == [Path("0/results.csv")]
+    assert "devices: 2 x cpu" in Path("0/versions.yaml").read_text()
+    assert tables.read_csv(Path("0/results.csv"))[0]["energy"] == study(f"{SMALL} solver=icm")[0]["energy"]
+
+
+def test_jobs_that_share_a_gpu_reserve_none_of_its_memory(command, monkeypatch):
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    command("mrfjax-experiment --cfg job")
+    assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 
 
 def test_a_mesh_of_all_devices_reaches_the_solver_and_changes_no_result(study, monkeypatch):

@@ -39,7 +39,7 @@ def test_a_cut_gets_the_colours_and_new_true_strokes_in_each_repeat(study, pictu
     monkeypatch.setattr(mj, "cut", cut)
     rows = study(f"experiment=cut {FOLDER} repeats=2 experiment.smoothness=3")
     assert [(float(row["error_percent"]), round(float(row["dice"]), 5)) for row in rows] == [(10, round(6 / 7, 5))] * 2
-    (first, settings), (second, _) = calls
+    (first, settings), (second, _) = calls[-2:]
     assert settings == {"spacing": (1, 1), "channel_axis": -1, "smoothness": 3, "appearance": 1}
     assert set(first.ravel()) == {0, 1, 2} and (first == TRUTH + 1)[first > 0].all() and (first != second).any()
 
