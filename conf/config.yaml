@@ -35,6 +35,8 @@ hydra:
     loggers:
       jax:
         level: WARNING
+      fontTools:
+        level: WARNING
   help:
     template: |
       Usage: mrfjax-experiment experiment=NAME [KEY=VALUE...] [--multirun]

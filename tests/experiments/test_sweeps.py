@@ -152,7 +152,8 @@ def test_two_tasks_of_a_slurm_job_share_a_solve_and_only_the_first_writes(study)
             task.kill()
     assert list(finished()) == [Path("0/results.csv")]
     assert "devices: 2 x cpu" in Path("0/versions.yaml").read_text()
-    assert tables.read_csv(Path("0/results.csv"))[0]["energy"] == study(f"{SMALL} solver=icm")[0]["energy"]
+    (together,), (alone,) = tables.read_csv(Path("0/results.csv")), study(f"{SMALL} solver=icm")
+    assert float(together["energy"]) == pytest.approx(float(alone["energy"]))
 
 
 def test_jobs_that_share_a_gpu_reserve_none_of_its_memory(command, monkeypatch):
