@@ -42,5 +42,8 @@ def test_imports_point_up_and_the_core_needs_only_jax():
 
 
 def test_importing_the_package_loads_no_library():
-    check = "import sys, mrfjax; sys.exit(bool({'jax', 'nibabel', 'matplotlib', 'hydra'} & set(sys.modules)))"
+    check = (
+        "import sys, mrfjax; assert not {'jax', 'nibabel', 'matplotlib', 'hydra'} & set(sys.modules);"
+        "mrfjax.solve; assert 'numba' not in sys.modules"
+    )
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -16,8 +16,12 @@ def subclasses(base: type) -> Iterator[type[Any]]:
 
 
 def find(package: str, base: type, name_of: Callable[[Any], str | None]) -> dict[str, type[Any]]:
-    """The subclasses in all the files of a package, in the order of their names. Those with no name are left out."""
-    files = [module.name for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")]
+    """The subclasses in all the files of a package, in the order of their names. Those with no name are left out.
+
+    A file or folder whose name starts with an underscore is not imported, so it may use a library that loads slowly.
+    """
+    modules = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+    files = [module.name for module in modules if "._" not in module.name]
     for file in files:
         importlib.import_module(file)
     found: dict[str, type] = {}

@@ -56,7 +56,7 @@ def _listed(graph: FactorGraph) -> tuple[Array, list[Array]]:
 
 def _kernel(*arrays: np.ndarray) -> None:
     # numba takes a third of a second to import, which a program that makes no cut is spared.
-    from mrfjax.solvers.graph_cut.sequential import moves, network
+    from mrfjax.solvers.graph_cut._sequential import moves, network
 
     _, unary, inside, weights, tables, ends, cuts, labels, results = arrays
     graph = network.Graph.of(unary, weights, tables, ends)

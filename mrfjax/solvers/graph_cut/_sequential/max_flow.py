@@ -13,7 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfjax.solvers.graph_cut.sequential.network import Graph, Network, arc_from, build, entries, index, inlined, lesser
+from mrfjax.solvers.graph_cut._sequential.network import (
+    Graph,
+    Network,
+    arc_from,
+    build,
+    entries,
+    index,
+    inlined,
+    lesser,
+)
 
 SOURCE, FREE, SINK = 1, 0, -1
 _ROOT, _ORPHAN = -1, -2

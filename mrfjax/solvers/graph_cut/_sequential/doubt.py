@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfjax.solvers.graph_cut.sequential.network import SINGLE_ROUNDING, Graph, compiled, diffused, index, saved
+from mrfjax.solvers.graph_cut._sequential.network import SINGLE_ROUNDING, Graph, compiled, diffused, index, saved
 
 
 class Doubt:

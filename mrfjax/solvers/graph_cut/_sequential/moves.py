@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from mrfjax.solvers.graph_cut.sequential import max_flow
-from mrfjax.solvers.graph_cut.sequential.doubt import Doubt
-from mrfjax.solvers.graph_cut.sequential.max_flow import FREE, NUM_REACHED, SINK, SOURCE, Forests
-from mrfjax.solvers.graph_cut.sequential.network import (
+from mrfjax.solvers.graph_cut._sequential import max_flow
+from mrfjax.solvers.graph_cut._sequential.doubt import Doubt
+from mrfjax.solvers.graph_cut._sequential.max_flow import FREE, NUM_REACHED, SINK, SOURCE, Forests
+from mrfjax.solvers.graph_cut._sequential.network import (
     DOUBLE_ROUNDING,
     Graph,
     Network,
