@@ -26,6 +26,9 @@ from .learning.learn import learn as learn
 from .learning.losses import mean_field_logits as mean_field_logits
 from .learning.losses import mean_field_loss as mean_field_loss
 from .learning.losses import pseudo_likelihood_loss as pseudo_likelihood_loss
+from .segmentation.brain.extraction import find_brain as find_brain
+from .segmentation.brain.tissues import Brain as Brain
+from .segmentation.brain.tissues import segment_brain as segment_brain
 from .segmentation.cut import Cut as Cut
 from .segmentation.cut import cut as cut
 from .segmentation.em.estimate import estimate as estimate

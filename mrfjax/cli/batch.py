@@ -8,6 +8,7 @@ import typer
 
 from mrfjax import io
 from mrfjax.cli import paths
+from mrfjax.cli.receipts import Receipts
 from mrfjax.cli.terminal import for_each, naming, silenced, tell
 from mrfjax.io import folders, formats
 
@@ -44,16 +45,23 @@ def write_image(path: Path, values: np.ndarray, like: io.Image) -> None:
 
 
 def label_files(
-    jobs: Sequence[tuple[Path, Path]], labeller: Labeller, read: Callable[[Path], io.Image] = read_grey
+    jobs: Sequence[tuple[Path, Path]],
+    labeller: Labeller,
+    read: Callable[[Path], io.Image] = read_grey,
+    receipts: Receipts | None = None,
 ) -> None:
     """Label each source and write its target. A bad file costs only its own result, and the exit status."""
 
     def label(job: tuple[Path, Path]) -> None:
         source, target = job
+        if receipts and receipts.is_finished(source):
+            return typer.echo(f"{source} -> {target}: finished already")
         image = read(source)
         formats.output_format(target, image.shape)
         labels, summary = labeller(source, image)
         write_image(target, labels, image)
+        if receipts:
+            receipts.keep(source)
         typer.echo(f"{source} -> {target}{summary}")
 
     if not for_each(jobs, label):

@@ -23,20 +23,24 @@ class Companions:
     seeds: Path | None
     gain: Path | None
 
+    def _given(self) -> list[Path]:
+        return [path for path in (self.mask, *self.channels, *self.atlas, self.seeds, self.gain) if path]
+
     def files(self) -> list[Path]:
-        given = [path for path in (self.mask, *self.channels, *self.atlas, self.seeds, self.gain) if path]
-        for path in given:
+        for path in self._given():
             if not path.exists():
                 raise io.FileError(f"{path}: no such file or folder")
         with silenced():
-            return folders.expand(given)
+            return folders.expand(self._given())
+
+    def files_for(self, source: Path) -> list[Path]:
+        return [_own(source, path) for path in self._given()]
 
     def gather(self, source: Path, image: io.Image) -> tuple[io.Image, dict[str, Any]]:
         """The image's first channel upright, and the arrays that `segment` takes, on that grid."""
 
         def load(path: Path, read: Callable[[Path], io.Image]) -> list[np.ndarray]:
-            with silenced():
-                path = folders.match(source, path) if folders.is_collection(path) else path
+            path = _own(source, path)
             return [io.upright(batch.on_grid(part, path, image, source)).values for part in read(path).split()]
 
         own = [io.upright(part) for part in image.split()]
@@ -52,3 +56,8 @@ class Companions:
         if self.atlas:
             arrays["atlas"] = np.stack([load(path, batch.read_grey)[0] for path in self.atlas], axis=-1)
         return own[0], arrays
+
+
+def _own(source: Path, path: Path) -> Path:
+    with silenced():
+        return folders.match(source, path) if folders.is_collection(path) else path

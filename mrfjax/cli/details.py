@@ -9,8 +9,8 @@ import numpy as np
 
 from mrfjax import io
 from mrfjax.cli import batch
-from mrfjax.cli.paths import make_folder
-from mrfjax.io.formats import output_format, split_name
+from mrfjax.cli.paths import beside, make_folder
+from mrfjax.io.formats import split_name
 from mrfjax.io.tables import write_text
 
 if TYPE_CHECKING:
@@ -19,26 +19,16 @@ if TYPE_CHECKING:
 KINDS = ("probabilities", "fractions", "outliers", "corrected", "parameters", "overlay")
 
 
-def parse(text: str | None) -> Collection[str]:
-    kinds = [] if text is None else [word.strip() for word in text.split(",")]
-    if unknown := [kind for kind in kinds if kind not in (*KINDS, "all")]:
-        raise ValueError(f"--save takes {', '.join(KINDS)} or all, not {unknown[0]!r}")
-    return KINDS if "all" in kinds else kinds
-
-
 def _paths(target: Path, num_classes: int, num_channels: int) -> dict[str, list[Path]]:
-    stem, own_suffix = split_name(target)
-    suffix = own_suffix if "float32" in output_format(target).dtypes else ".tif"
-    channels = [""] + [f"_{number}" for number in range(2, num_channels + 1)]
-    endings = {
-        "probabilities": [f"probability_{label}{suffix}" for label in range(1, num_classes + 1)],
-        "fractions": [f"fraction_{label}{suffix}" for label in range(1, num_classes + 1)],
-        "outliers": [f"outliers{own_suffix}"],
-        "corrected": [f"corrected{channel}{suffix}" for channel in channels],
-        "parameters": ["parameters.json"],
-        "overlay": ["overlay.png"],
+    labels, channels = range(1, num_classes + 1), ["", *(f"_{number}" for number in range(2, num_channels + 1))]
+    return {
+        "probabilities": [beside(target, f"probability_{label}", of_floats=True) for label in labels],
+        "fractions": [beside(target, f"fraction_{label}", of_floats=True) for label in labels],
+        "outliers": [beside(target, f"outliers{split_name(target)[1]}")],
+        "corrected": [beside(target, f"corrected{channel}", of_floats=True) for channel in channels],
+        "parameters": [beside(target, "parameters.json")],
+        "overlay": [beside(target, "overlay.png")],
     }
-    return {kind: [target.with_name(f"{stem}_{ending}") for ending in endings[kind]] for kind in KINDS}
 
 
 def possible_paths(target: Path, kinds: Collection[str], num_classes: int) -> list[Path]:

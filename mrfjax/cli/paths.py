@@ -31,16 +31,28 @@ def plan_outputs(sources: Sequence[Path], output: str, also_read: Iterable[Path]
     return targets
 
 
+def beside(target: Path, ending: str, *, of_floats: bool = False) -> Path:
+    """A further result, named after `target`. A map takes its format, or TIFF if that cannot hold fractions."""
+    stem, suffix = split_name(target)
+    if of_floats:
+        ending += suffix if "float32" in output_format(target).dtypes else ".tif"
+    return target.with_name(f"{stem}_{ending}")
+
+
 def check_apart(jobs: Sequence[tuple[Path, Path]], also_read: Iterable[Path]) -> None:
     """Refuse sources and targets in one folder of which two targets, or a target and an input, are one file."""
     sources, targets = zip(*jobs, strict=True)
     first_with_name: dict[str, int] = {}
     for index, target in enumerate(targets):
-        # Many file systems ignore case and how an accent is composed.
-        first = first_with_name.setdefault(unicodedata.normalize("NFC", target.name).casefold(), index)
+        first = first_with_name.setdefault(folded(target.name), index)
         if first != index:
             raise FileError(f"{target}: both {sources[first]} and {sources[index]} would be written there")
     _check_replaceable(targets, [*sources, *also_read])
+
+
+def folded(name: str) -> str:
+    """A name as many file systems see it, which ignore case and how an accent is composed."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:

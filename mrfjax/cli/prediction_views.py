@@ -7,9 +7,9 @@ import numpy as np
 
 from mrfjax import io
 from mrfjax.cli import batch
-from mrfjax.cli.paths import make_folder
+from mrfjax.cli.options import saved_kinds
+from mrfjax.cli.paths import beside, make_folder
 from mrfjax.io.atomic import replacing
-from mrfjax.io.formats import output_format, split_name
 from mrfjax.io.image import blaming
 
 KINDS = ("overlay", "probabilities", "doubt")
@@ -20,17 +20,12 @@ _WINDOW = 0.1, 99.9  # The percentiles shown as black and white, so that a hot p
 
 def paths(target: Path, kinds: str | None, label_values: Sequence[int]) -> dict[str, list[Path]]:
     """The files for each of the kinds that `--save` lists."""
-    listed = [] if kinds is None else [word.strip() for word in kinds.split(",")]
-    if unknown := [kind for kind in listed if kind not in (*KINDS, "all")]:
-        raise ValueError(f"--save takes {', '.join(KINDS)} or all, not {unknown[0]!r}")
-    stem, suffix = split_name(target)
-    suffix = suffix if "float32" in output_format(target).dtypes else ".tif"
-    endings = ["overlay.png"], [f"probability_{value}{suffix}" for value in label_values], [f"doubt{suffix}"]
-    return {
-        kind: [target.with_name(f"{stem}_{ending}") for ending in own]
-        for kind, own in zip(KINDS, endings, strict=True)
-        if {kind, "all"} & set(listed)
+    files = {
+        "overlay": [beside(target, "overlay.png")],
+        "probabilities": [beside(target, f"probability_{value}", of_floats=True) for value in label_values],
+        "doubt": [beside(target, "doubt", of_floats=True)],
     }
+    return {kind: files[kind] for kind in saved_kinds(kinds, KINDS)}
 
 
 def write(

@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mrfjax.cli.options import Images, Output, Seed
-from mrfjax.cli.terminal import describe_ending, naming, with_progress
+from mrfjax.cli.options import Images, Output, Seed, SkipFinished, saved_kinds
+from mrfjax.cli.terminal import describe_ending, naming, tell, with_progress
 
 if TYPE_CHECKING:
     import numpy as np
 
     from mrfjax.io import Image
     from mrfjax.segmentation.result import Segmentation
+
+_WHOLE_HEAD = (
+    "it looks like a whole head, whose scalp and skull take classes too; "
+    "`mrfjax brain` finds the brain first, and labels its tissues"
+)
 
 
 def _option(metavar: str, text: str, default: str = "", *names: str) -> Any:
@@ -50,6 +55,8 @@ def segment(
         str | None,
         _option("NAME", "Minimise the energy with this, such as trw, tiled-ce or ce.", "each voxel's likeliest class"),
     ] = None,
+    csv: Annotated[Path | None, _option("FILE", "Also write a table of volumes, with a row for each image.")] = None,
+    skip_finished: SkipFinished = False,
     seed: Seed = 0,
 ) -> None:
     """Segment images without training data.
@@ -60,6 +67,7 @@ def segment(
     from mrfjax import io
     from mrfjax.cli import batch, details, paths
     from mrfjax.cli.companions import Companions
+    from mrfjax.cli.receipts import Receipts
 
     bias_degree = 0 if _is_none(bias) else int(bias) if bias and bias.lstrip("-").isdecimal() else None
     if bias and bias_degree is None and not Path(bias).exists():
@@ -79,12 +87,15 @@ def segment(
         classes = len(class_means) if class_means is not None else len(companions.atlas) or 3
     if companions.atlas and len(companions.atlas) != classes:
         raise ValueError(f"{classes} classes need --atlas {classes} times, not {len(companions.atlas)}")
-    kinds = details.parse(save)
+    kinds = saved_kinds(save, details.KINDS)
     also_read = companions.files()
     jobs = batch.plan(images, output, also_read)
+    if csv and not (Path(output).resolve() == csv.resolve().parent and not Path(output).exists()):
+        paths.check_output(csv, [*also_read, *dict(jobs)])
 
     import jax
 
+    from mrfjax.segmentation.brain.head import is_whole_head
     from mrfjax.segmentation.checks import check_settings
     from mrfjax.segmentation.pipeline import segment as segment_image
     from mrfjax.solvers import SOLVERS
@@ -94,6 +105,10 @@ def segment(
         raise ValueError(f"there is no solver named {solver!r}; choose from {', '.join(SOLVERS)}")
     beside = [(source, path) for source, target in jobs for path in details.possible_paths(target, kinds, classes)]
     paths.check_apart([*jobs, *beside], also_read)
+    if csv and csv.resolve() in {path.resolve() for _, path in [*jobs, *beside]}:
+        raise ValueError(f"{csv}: both a result and --csv would be written there")
+    settings = classes, mask, channel, atlas, seeds, kinds, means, sigma, weight, bias, partial_volume, solver, seed
+    receipts = Receipts(settings, companions.files_for, [*jobs, *beside], skip_finished)
     run = functools.partial(
         segment_image,
         num_classes=classes,
@@ -114,10 +129,35 @@ def segment(
             result = with_progress(
                 source.name, lambda progress: run(spacing=standard.spacing, progress=progress, **arrays)
             )
+        if mask is None and image.has_volume and is_whole_head(standard.values, standard.spacing, result.labels > 0):
+            tell("warning", f"{source}: {_WHOLE_HEAD}")
+        receipts.facts[source] = _volumes(result, image)
         details.write(dict(jobs)[source], kinds, result, standard, image)
         return io.align(standard.with_values(result.labels), image), _summary(result, image, solver)
 
-    batch.label_files(jobs, label, batch.read_image)
+    try:
+        batch.label_files(jobs, label, batch.read_image, receipts)
+    finally:
+        if csv:
+            _write_volumes(csv, [(source, receipts.facts.get(source, [])) for source, _ in jobs], classes)
+
+
+def _volumes(result: "Segmentation", image: "Image") -> list[Any]:
+    """The unit, then each class's volume by labels, then by fractions."""
+    unit, size = ("mm3", 1) if image.has_volume else ("voxels", math.prod(image.spacing))
+    return [unit, *(result.volumes / size).tolist(), *(result.fraction_volumes / size).tolist()]
+
+
+def _write_volumes(path: Path, rows: list[tuple[Path, list[Any]]], classes: int) -> None:
+    from mrfjax.cli.paths import make_folder
+    from mrfjax.io.tables import write_table
+
+    columns = [
+        "unit",
+        *(f"{kind}_{label}" for kind in ("volume", "fraction_volume") for label in range(1, classes + 1)),
+    ]
+    make_folder(path.parent)
+    write_table(path, [["file", *columns], *([source, *(own or [None] * len(columns))] for source, own in rows)], 10)
 
 
 def _is_none(word: str | None) -> bool:

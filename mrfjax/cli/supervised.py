@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mrfjax.cli.canvases import Canvases
-from mrfjax.cli.options import Images, Output, Seed
+from mrfjax.cli.options import Images, Output, Seed, SkipFinished
 from mrfjax.cli.recipes import Choices, ContextName, OrderName, RecipeName, ReductionName
 from mrfjax.cli.terminal import describe_ending, for_each, naming, tell, with_progress
 
@@ -167,11 +167,13 @@ def predict(
     probabilities: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each image's class probabilities, as a NumPy file.")
     ] = None,
+    skip_finished: SkipFinished = False,
     seed: Seed = 0,
 ) -> None:
     """Label images with a trained model, in the label values that it was trained on."""
     from mrfjax import io
     from mrfjax.cli import batch, paths, prediction_views, training_files
+    from mrfjax.cli.receipts import Receipts
 
     if not model.is_file():
         raise io.FileError(f"{model}: no such file; the first argument is a model from `mrfjax train`")
@@ -219,7 +221,9 @@ def predict(
             summary += f"; {num_outside:,} NaN or infinite pixels got the lowest label"
         return as_stored(np.asarray(result.labels)), summary
 
-    batch.label_files(jobs, label, batch.read_image)
+    settings, outputs = (save, gain, probabilities, seed), [*jobs, *beside, *extras.items()]
+    receipts = Receipts(settings, lambda source: [model, *further.files_for(source)], outputs, skip_finished)
+    batch.label_files(jobs, label, batch.read_image, receipts)
 
 
 def _predictor(model: "Model", seed: int, gain: float | None) -> Callable[..., "Prediction"]:

@@ -82,7 +82,9 @@ def leave(status: int) -> NoReturn:
         os._exit(status)
 
 
-def for_each(items: Iterable[Item], work: Callable[[Item], None]) -> bool:
+def for_each(
+    items: Iterable[Item], work: Callable[[Item], None], failed: Callable[[Item, str], None] = lambda *_: None
+) -> bool:
     """Work through files or tuples of them, reporting each bad item and going on. Returns whether all succeeded."""
     succeeded = True
     for item in items:
@@ -93,7 +95,9 @@ def for_each(items: Iterable[Item], work: Callable[[Item], None]) -> bool:
             if not (shortage or isinstance(error, ValueError)):
                 raise
             name = item[0] if isinstance(item, tuple) else item
-            tell("error", f"{name}: {shortage}" if shortage else error)
+            message = f"{name}: {shortage}" if shortage else str(error)
+            tell("error", message)
+            failed(item, message)
             succeeded = False
     return succeeded
 
@@ -134,8 +138,10 @@ def silenced() -> Iterator[None]:
         yield
 
 
-def with_progress(description: str, work: Callable[["Progress"], Item]) -> Item:
+def with_progress(description: str, work: Callable[["Progress"], Item], place: tuple[int, int] | None = None) -> Item:
     """Run `work(progress)` under a progress bar, or with a line every few seconds if there is no terminal.
+
+    With a `place`, which counts the files that are done and all files, the bar shows that instead of the steps.
 
     The work runs in another thread, because Python takes Ctrl-C only between calls to compiled code.
     """
@@ -152,11 +158,15 @@ def with_progress(description: str, work: Callable[["Progress"], Item]) -> Item:
     display = bars.Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
     )
-    task = display.add_task(description, total=None, state="starting")
+    done, total = place or (0, None)
+    task = display.add_task(
+        description, completed=done, total=total, state=f"{done + 1} of {total}" if place else "starting"
+    )
     outcome: concurrent.futures.Future[Item] = concurrent.futures.Future()
 
-    def report(step: int, total: int, measure: float) -> None:
-        display.update(task, completed=step, total=total, state=f"step {step} of at most {total}")
+    def report(step: int, most: int, measure: float) -> None:
+        if not place:
+            display.update(task, completed=step, total=most, state=f"step {step} of at most {most}")
 
     def run() -> None:
         try:

@@ -12,23 +12,27 @@ _BESIDE_A_RESULT = re.compile(r"(.+)(_probability_\d+|_corrected(_\d+)?|_overlay
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The images directly in a folder, by name: image files, and subfolders of DICOM slices."""
-    with blaming(folder, "list the folder"):
-        entries = _visible(folder)
-        headers = {stem for stem, suffix in map(split_name, entries) if suffix.startswith(".hdr")}
-        images = [
-            entry
-            for entry, (stem, suffix) in zip(entries, map(split_name, entries), strict=True)
-            if (suffix or is_series(entry) or is_dicom(entry)) and not (suffix.startswith(".img") and stem in headers)
-        ]
-    if not images:
+    """`images_in` a folder that must hold some."""
+    if not (images := images_in(folder)):
         raise FileError(f"{folder}: the folder holds no images")
     return images
 
 
+def images_in(folder: Path) -> list[Path]:
+    """The images directly in a folder, by name: image files, and subfolders of DICOM slices."""
+    with blaming(folder, "list the folder"):
+        entries = visible(folder)
+        headers = {stem for stem, suffix in map(split_name, entries) if suffix.startswith(".hdr")}
+        return [
+            entry
+            for entry, (stem, suffix) in zip(entries, map(split_name, entries), strict=True)
+            if (suffix or is_series(entry) or is_dicom(entry)) and not (suffix.startswith(".img") and stem in headers)
+        ]
+
+
 def is_series(path: Path) -> bool:
     """Whether a path is a folder with DICOM files in it, and so stands for one image."""
-    return path.is_dir() and any(map(is_dicom, _visible(path)))
+    return path.is_dir() and any(map(is_dicom, visible(path)))
 
 
 def expand(paths: Iterable[Path]) -> list[Path]:
@@ -50,7 +54,7 @@ def pair_up(images: Path, labels: Path) -> tuple[list[tuple[Path, Path]], list[P
     Raises:
         FileError: An image has no label file, or a name is ambiguous.
     """
-    first, second = _by_stem(images), _by_stem(labels)
+    first, second = by_stem(images), by_stem(labels)
     first = {stem: path for stem, path in first.items() if stem in second or not _accompanies(stem, first)}
     if unmatched := [path.name for stem, path in first.items() if stem not in second]:
         raise FileError(f"{labels}: no label file for {', '.join(unmatched)}")
@@ -60,7 +64,7 @@ def pair_up(images: Path, labels: Path) -> tuple[list[tuple[Path, Path]], list[P
 
 def match(image: Path, folder: Path) -> Path:
     """The folder's file that has the image's name, whatever its format."""
-    if found := _by_stem(folder).get(_stem(image)):
+    if found := by_stem(folder).get(_stem(image)):
         return found
     raise FileError(f"{folder}: no file for {image.name}")
 
@@ -75,7 +79,8 @@ def _stem(path: Path) -> str:
     return unicodedata.normalize("NFC", re.sub(r"(?i)\.(seg|ome)$", "", split_name(path)[0]))
 
 
-def _by_stem(folder: Path) -> dict[str, Path]:
+def by_stem(folder: Path) -> dict[str, Path]:
+    """A folder's images under their names without suffixes."""
     found: dict[str, Path] = {}
     for path in list_images(folder):
         other = found.setdefault(_stem(path), path)
@@ -84,5 +89,6 @@ def _by_stem(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _visible(folder: Path) -> list[Path]:
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries that are not hidden, by name."""
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))

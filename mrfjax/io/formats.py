@@ -35,6 +35,7 @@ _NUMBERS = ("uint8", "int16", "int32", "float32")
 # The standard's mark after a preamble, or in older files a first element of group 2 or 8 with its type or length.
 _DICOM_START = re.compile(rb".{128}DICM|[\2\10]\0[\0-\40]\0([A-Z]{2}|[^\0]\0{3})", re.DOTALL)
 _TWO_FILES = "a pair of files cannot be replaced in one step"
+_HALVES = ".hdr", ".hdr.gz", ".img", ".img.gz", ".raw", ".raw.gz", ".zraw"
 
 DICOM = Format("dicom", substitute=".nii.gz", reason="DICOM is only read")
 
@@ -91,6 +92,16 @@ def output_format(path: Path, shape: tuple[int, ...] = ()) -> Format:
     if found.flat and sum(size > 1 for size in shape) > 2:
         raise FileError(f"{path}: this format cannot hold a volume; write .nii.gz or .tif instead")
     return found
+
+
+def files_of(path: Path) -> list[Path]:
+    """The files that hold an image: a folder's slices, or a file and the values that its header may keep beside it."""
+    if path.is_dir():
+        return sorted(entry for entry in path.iterdir() if is_dicom(entry))
+    stem, suffix = split_name(path)
+    is_pair = suffix in FORMATS and FORMATS[suffix].reason == _TWO_FILES
+    beside = (path.with_name(stem + ending) for ending in _HALVES if is_pair)
+    return [path, *filter(Path.exists, beside)]
 
 
 def result_name(source: Path) -> str:

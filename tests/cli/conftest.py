@@ -12,6 +12,7 @@ from mrfjax.cli import app
 def mrfjax(tmp_path, monkeypatch):
     """Run a command line in an empty folder. With `fails`, expect one error line with those words."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
 
     def run(line, *, fails=None):
         result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)

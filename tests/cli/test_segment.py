@@ -176,3 +176,21 @@ def test_a_refusal_is_one_line_and_changes_nothing(arguments, words, mrfjax, sav
     before = contents()
     assert mrfjax(f"segment {arguments}", fails=words).stderr.count("\n") == 1
     assert contents() == before
+
+
+def test_finished_files_are_skipped_and_keep_their_row_of_volumes(mrfjax, save):
+    def skipped(options=""):
+        result = mrfjax(f"segment in -o out --save parameters --csv out/volumes.csv {options}")
+        return re.findall(r"(\w).png: finished", result.stdout)
+
+    save("in/a.png", IMAGE)
+    save("in/b.png", IMAGE[::-1])
+    assert skipped() == [] and skipped() == []
+    table = Path("out/volumes.csv").read_text()
+    assert table.splitlines()[1].startswith(f"in/a.png,voxels,{(picture('out/a.png') == 1).sum()},")
+    assert skipped("--skip-finished") == ["a", "b"] and Path("out/volumes.csv").read_text() == table
+    Path("out/a_parameters.json").unlink()
+    assert skipped("--skip-finished") == ["b"]
+    save("in/b.png", IMAGE + 1)
+    assert skipped("--skip-finished") == ["a"] and skipped("--skip-finished --seed 1") == []
+    mrfjax("segment in -o out --csv in/a.png", fails="would overwrite the input")

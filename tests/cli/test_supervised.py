@@ -42,6 +42,9 @@ def test_a_model_predicts_the_users_labels_under_the_inputs_names(training_set, 
         assert (io.read_labels(f"out/{name}").values != TRUTH).mean() < 0.02
     assert (nibabel.load("out/c.nii").get_fdata()[::-1].T != TRUTH).mean() < 0.02
     mrfjax("predict model new -o new", fails="overwrite the input")
+    assert "finished already" in mrfjax("predict model new/b.jpg -o out --skip-finished").stdout
+    Path("model").touch()
+    assert "finished already" not in mrfjax("predict model new/b.jpg -o out --skip-finished").stdout
 
 
 def test_scribbled_scans_train_in_millimetres_and_give_probabilities(mrfjax, monkeypatch):

@@ -1,0 +1,1 @@
+"""`mrfjax brain`: the cohort, each scan's files, and the report."""

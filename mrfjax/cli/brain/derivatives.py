@@ -1,0 +1,119 @@
+"""One scan's results, as files that are named in the manner of BIDS."""
+
+import concurrent.futures
+import dataclasses
+import json
+import math
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfjax import io
+from mrfjax.cli import batch
+from mrfjax.cli.brain.cohort import Scan, place
+from mrfjax.cli.brain.contours import save_contours
+from mrfjax.cli.companions import Companions
+from mrfjax.cli.paths import make_folder
+from mrfjax.cli.receipts import read_json
+from mrfjax.cli.terminal import naming
+from mrfjax.io.image import blaming
+from mrfjax.io.tables import write_text
+
+TISSUES = {"CSF": "Cerebrospinal Fluid", "GM": "Gray Matter", "WM": "White Matter"}
+"""In the order of their labels, as BIDS spells them."""
+
+_RECORD = "_dseg.json"
+# Compression takes as long as finding the brain, and each further writer holds further copies of a volume.
+_WRITERS = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What the table and the report say of a scan. One that failed has no measures."""
+
+    source: str
+    flags: list[str]
+    measures: dict[str, float] = dataclasses.field(default_factory=dict)
+    fingerprint: str = ""
+
+    def volumes(self) -> str:
+        return "CSF {csf_ml:.1f} ml, grey {grey_ml:.1f} ml, white {white_ml:.1f} ml".format_map(self.measures)
+
+
+class Files:
+    def __init__(self, folder: Path, name: str) -> None:
+        self.labels = folder / f"{name}_dseg.nii.gz"
+        self.lookup = folder / f"{name}_dseg.tsv"
+        self.mask = folder / f"{name}_desc-brain_mask.nii.gz"
+        self.fractions = [folder / f"{name}_label-{tissue}_probseg.nii.gz" for tissue in TISSUES]
+        self.corrected = folder / f"{name}_desc-corrected_T1w.nii.gz"
+        self.contours = folder / f"{name}_contours.jpg"
+        self.record = folder / f"{name}{_RECORD}"
+
+    def all(self) -> list[Path]:
+        return [self.labels, self.lookup, self.mask, *self.fractions, self.corrected, self.contours, self.record]
+
+
+def finished(folder: Path) -> dict[str, Record]:
+    """The record of each name that has all its files. A record is written last, so they are of one run."""
+    records = {}
+    for path in folder.glob(f"*{_RECORD}"):
+        name, stored = path.name.removesuffix(_RECORD), read_json(path)
+        fields = [field.name for field in dataclasses.fields(Record)]
+        if set(fields) <= stored.keys():
+            record = Record(*(stored[field] for field in fields))
+            whole = all(file.is_file() and file.stat().st_size for file in Files(folder, name).all())
+            records[name] = record if whole else Record(record.source, ["failed: some of its files are missing"])
+    return records
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """A scan and its companions, in memory."""
+
+    scan: Scan
+    companions: Companions
+    image: io.Image
+    upright: io.Image
+    arrays: dict[str, Any]
+
+    @staticmethod
+    def read(scan: Scan, companions: Companions) -> "Job":
+        image = batch.read_grey(scan.path)
+        if len(image.shape) < 3 or not image.has_volume:
+            raise io.FileError(f"{scan.path}: expected a volume with its voxels' size, as NIfTI and DICOM have")
+        return Job(scan, companions, image, *companions.gather(scan.path, image))
+
+    def run(self, files: Files, fingerprint: str) -> Record:
+        from mrfjax.segmentation.brain.tissues import segment_brain
+
+        # On a sheared grid, a voxel is smaller than the product of its sides.
+        spacing = np.array(self.upright.spacing)
+        spacing *= np.cbrt(abs(np.linalg.det(self.upright.affine)) / math.prod(spacing))
+        with naming(self.scan.path):
+            brain = segment_brain(spacing=spacing.tolist(), channel_axis=-1, **self.arrays)
+        record = Record(str(place(self.scan.path)), brain.flags, brain.measures._asdict(), fingerprint)
+
+        make_folder(files.record.parent)
+        with blaming(files.record, "write"):
+            files.record.unlink(missing_ok=True)
+        maps = {files.corrected: brain.corrected, files.labels: brain.labels, files.mask: brain.mask}
+        maps |= zip(files.fractions, np.moveaxis(brain.fractions, -1, 0), strict=True)
+        with concurrent.futures.ThreadPoolExecutor(_WRITERS) as writers:
+            list(writers.map(self._write, maps, maps.values()))
+        save_contours(files.contours, self.upright, brain.labels)
+        rows = (f"{index}\t{name}\t{short}\n" for index, (short, name) in enumerate(TISSUES.items(), 1))
+        write_text(files.lookup, "index\tname\tabbreviation\n" + "".join(rows))
+        described = dataclasses.asdict(record) | {
+            "version": version("mrfjax"),
+            "mask": self.companions.mask and str(place(self.companions.mask)),
+            "channels": [str(place(path)) for path in self.companions.channels],
+            "parameters": brain.segmentation.parameters(),
+        }
+        write_text(files.record, json.dumps(described, indent=2) + "\n")
+        return record
+
+    def _write(self, path: Path, values: np.ndarray) -> None:
+        io.write_image(path, io.align(self.upright.with_values(values), self.image), like=self.image)

@@ -1,0 +1,91 @@
+"""The grid of 2 mm cubes on which a brain is found, and morphology on it in millimetres."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+STEP = 2.0
+"""In mm. It resolves the cortex and the skull, and averages the noise of finer scans away."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Grids:
+    """A scan's own grid and the coarse one. They share their middle, so a flipped scan gives the flipped result."""
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+
+    def down(self, values: np.ndarray) -> np.ndarray:
+        """The scan's values on the coarse grid."""
+        sizes = (round(size * step / STEP) for size, step in zip(self.shape, self.spacing, strict=True))
+        return _resample(values, self.spacing, [_centres(size, STEP) for size in sizes])
+
+    def up(self, coarse: np.ndarray, box: Sequence[slice]) -> np.ndarray:
+        """Coarse values on a box of the scan's grid."""
+        places = (_centres(size, step)[part] for size, step, part in zip(self.shape, self.spacing, box, strict=True))
+        return _resample(coarse, [STEP] * 3, places)
+
+    def box(self, region: np.ndarray) -> tuple[slice, ...]:
+        """The part of the scan's grid that a coarse region reaches when it is interpolated."""
+        parts = []
+        for part, count, size, step in zip(bounds(region), region.shape, self.shape, self.spacing, strict=True):
+            first, last = _centres(count, STEP)[part][[0, -1]]
+            parts.append(slice(*np.searchsorted(_centres(size, step), [first - STEP, last + STEP]).tolist()))
+        return tuple(parts)
+
+
+def _centres(size: int, step: float) -> np.ndarray:
+    return (np.arange(size) - (size - 1) / 2) * step
+
+
+def _resample(values: np.ndarray, steps: Sequence[float], places: Iterable[np.ndarray]) -> np.ndarray:
+    """Voxels finer than the coarse grid's are averaged over its width, and others are interpolated linearly."""
+    for step, wanted in zip(steps, places, strict=True):
+        own = _centres(len(values), step)
+        weights = np.clip((step + max(step, STEP)) / 2 - np.abs(own[:, None] - wanted.clip(own[0], own[-1])), 0, step)
+        values = _along_first(values, weights / weights.sum(axis=0))
+    return values
+
+
+def _along_first(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """This moves the first axis to the end, so three such products restore the order."""
+    return np.tensordot(values.astype(np.float32, copy=False), weights.astype(np.float32), (0, 0))
+
+
+def blur(values: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian filter of `sigma` mm, with zeros beyond the grid. As matrix products, a wide one costs no more."""
+    for size in values.shape:
+        values = _along_first(values, ndimage.gaussian_filter1d(np.eye(size), sigma / STEP, mode="constant"))
+    return values
+
+
+def distance_to(region: np.ndarray) -> np.ndarray:
+    """In mm, between the centres of voxels."""
+    return ndimage.distance_transform_edt(~region, STEP).astype(np.float32)
+
+
+def closing(region: np.ndarray, radius: float) -> np.ndarray:
+    """The region with every gap filled that a ball of `radius` mm cannot enter."""
+    margin, box, closed = int(radius / STEP) + 1, bounds(region), np.zeros_like(region)
+    beyond = distance_to(np.pad(region[box], margin)) > radius
+    closed[box] = distance_to(beyond)[(slice(margin, -margin),) * 3] > radius
+    return closed
+
+
+def bounds(region: np.ndarray) -> tuple[slice, ...]:
+    """The box around a region that is not empty."""
+    return ndimage.find_objects(region.view(np.uint8))[0]
+
+
+def piece(region: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+    """The connected part of a region that holds the most of `anchor`; nothing if none holds any."""
+    parts, _ = ndimage.label(region)
+    return region & (parts == np.bincount(parts[anchor & region], minlength=1).argmax())
+
+
+def filled(region: np.ndarray) -> np.ndarray:
+    """The region with its holes. Labelling the outside is several times as fast as SciPy's flood."""
+    parts, _ = ndimage.label(np.pad(~region, 1, constant_values=True))
+    return parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]
