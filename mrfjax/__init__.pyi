@@ -2,6 +2,7 @@ from . import icpc as icpc
 from . import io as io
 from . import metrics as metrics
 from . import phantoms as phantoms
+from . import plots as plots
 from .core.loop import Status as Status
 from .energies.cliques import Cliques as Cliques
 from .energies.cliques import Frame as Frame
