@@ -4,16 +4,24 @@ Neither paper publishes its generator, so these follow the descriptions. Each gi
 `noisy` turns labels into an image.
 """
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from mrfjax.core.grid import Shape
+
+__all__ = ["bars", "circles", "head", "noisy", "rician", "shapes", "vessels"]
 
 _NUM_SHAPE_CLASSES = 4
 _SHAPES_PER_CLASS = 2
 _GENERATIONS = 7
 _THINNEST = 0.75
+_CSF, _GREY, _WHITE, _BONE, _FAT, _MUSCLE = range(1, 7)
+# In millimetres, as are all the head's sizes, so that any grid can sample it.
+_HEAD_VIEW = (144, 180, 174)
 
 
 def bars(shape: Shape = (32, 32), width: float = 3) -> Int[Array, "*grid"]:
@@ -82,6 +90,46 @@ def vessels(shape: Shape = (308, 355), *, key: PRNGKeyArray) -> Int[Array, "rows
     centres, upwards = jnp.full(count, complex(shape[1], shape[0]) / 2), jnp.full(count, -1j)
     trunk = cover(centres[0], -upwards[0] * shape[0], 0)
     return jax.lax.fori_loop(2, count, branch, (centres, upwards, trunk))[2].astype(jnp.int32)
+
+
+def head(
+    spacing: Sequence[float] = (3, 3, 3), rotation: np.ndarray | None = None, *, thin_stalk: bool = False
+) -> np.ndarray:
+    """A head, on the host, with the labels 0 air, 1 CSF, 2 grey matter, 3 white matter, 4 bone, 5 fat and 6 muscle.
+
+    It has folded white matter, ventricles, a cerebellum, a skull that is bridged to the scalp, and a neck.
+
+    Args:
+        spacing: The voxel's size in millimetres. The axes point right, forwards and up.
+        rotation: A 3x3 matrix that turns the head in a cubic field of view.
+        thin_stalk: Whether to leave out the white matter that joins the cerebellum to the rest.
+    """
+    view = _HEAD_VIEW if rotation is None else np.full(3, max(_HEAD_VIEW))
+    axes = [np.arange(step / 2 - side / 2, side / 2, step) for side, step in zip(view, spacing, strict=True)]
+    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1, dtype=np.float32)
+    x, y, z = np.moveaxis(points if rotation is None else points @ rotation.astype(np.float32), -1, 0)
+
+    def depth(centre: Sequence[float], radii: Sequence[float]) -> np.ndarray:
+        """Roughly in mm, below an ellipsoid's surface."""
+        offsets = np.stack([x - centre[0], y - centre[1], z - centre[2]], axis=-1)
+        return (1 - np.linalg.norm(offsets / radii, axis=-1)) * min(radii)
+
+    cerebrum, cerebellum = depth((0, 0, 18), (55, 70, 50)), depth((0, -18, -38), (38, 28, 22))
+    brain = np.maximum(cerebrum, cerebellum)
+    folds = np.sin(x / 4.5) + np.sin(y / 4.5) + np.sin(z / 4.5)
+    labels = np.zeros(x.shape, np.uint8)
+    neck = np.where(z < -10, np.hypot(x, y + 10), np.inf)
+    labels[(brain > -14) | (neck < 52)] = _FAT
+    labels[neck < 44] = _MUSCLE
+    labels[brain > -8] = _BONE
+    labels[brain > -3] = _CSF
+    labels[(brain > -9) & (np.hypot(x - 20, z - 20) < 3)] = _MUSCLE
+    labels[brain > 0] = _GREY
+    labels[(cerebrum > 4) & (cerebrum + 7 * folds > 11) | (cerebellum > 10)] = _WHITE
+    if not thin_stalk:
+        labels[(np.hypot(x, y + 14) < 8) & (abs(z + 22) < 16)] = _WHITE
+    labels[depth((0, 0, 20), (9, 24, 8)) > 0] = _CSF
+    return labels
 
 
 def noisy(labels: ArrayLike, snr: ArrayLike, *, key: PRNGKeyArray) -> Float[Array, "*grid"]:
