@@ -19,6 +19,8 @@ from mrfjax.core.values import as_mask, is_concrete, raise_if_any
 from mrfjax.core.worklist import for_each
 from mrfjax.core.xla import batch_size, unfused
 
+__all__ = ["SurfaceDistances", "dice", "error_rate", "jaccard", "surface_distances"]
+
 # Batches that keep the distance transform's temporaries in a CPU's cache.
 _LINES_AT_ONCE = 64
 _TARGETS_AT_ONCE = 256

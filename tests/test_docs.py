@@ -1,3 +1,4 @@
+import functools
 import inspect
 import re
 from pathlib import Path
@@ -6,9 +7,10 @@ import numpy as np
 import pytest
 
 import mrfjax
+from mrfjax.icpc.training import fit
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
@@ -21,6 +23,8 @@ def examples(page):
 )
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # The examples claim nothing of ICPC's accuracy, so a short training will do.
+    monkeypatch.setattr(fit, "default", functools.partial(mrfjax.icpc.default, effort=0.01))
     tissue = np.digitize(np.linalg.norm(np.indices((20, 20, 20)) - 9.5, axis=0), [9, 7, 5])
     scan = mrfjax.io.Image(
         (tissue > 0) * (tissue + np.random.default_rng(0).normal(1, 0.2, tissue.shape)), order="xyz", located=True
@@ -30,7 +34,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     exec("\n".join(examples(page)), {"__name__": __name__})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/tutorials/*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
@@ -43,7 +47,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_is_documented():
     api = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    for module in (mrfjax, mrfjax.icpc, mrfjax.io):
+    for module in (mrfjax, mrfjax.icpc, mrfjax.io, mrfjax.metrics, mrfjax.phantoms, mrfjax.plots):
         for name in module.__all__:
             assert re.search(rf"[`.]{name}\b", api), name
             assert inspect.getdoc(getattr(module, name)), name
