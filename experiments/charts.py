@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import NullFormatter, NullLocator
 
 from mrfjax.io.atomic import replacing
 from mrfjax.io.image import blaming
@@ -25,6 +25,8 @@ FORMATS = (".png", ".pdf")
 _CHART_INCHES, _DOTS_PER_INCH = (3.5, 2.8), 150
 # Positive values that span this ratio get a logarithmic axis.
 _WIDE_RATIO = 16
+# Times that span less than this may pass fewer than two powers of ten, so their axis is linear.
+_NARROW_RATIO = 100
 # With the ten colours these tell 70 series apart, and a few in grey print too.
 _MARKERS = "os^Dv<>"
 # The share of a category's width over which its series are set apart.
@@ -83,6 +85,10 @@ class Curves(NamedTuple):
             axes.plot(seconds, energy, drawstyle="steps-post", markevery=[-1], **style)
             axes.plot(seconds, bound, "--", drawstyle="steps-post", color=style["color"], linewidth=1)
         axes.set(xlabel="seconds", ylabel="energy", xscale="log")
+        if np.divide(*axes.get_xlim()[::-1]) < _NARROW_RATIO:
+            axes.set_xscale("linear")
+            axes.locator_params("x", nbins=4)
+        axes.xaxis.set_minor_formatter(NullFormatter())
         axes.set_title(_plain(self.title), fontsize=9, wrap=True)
 
 

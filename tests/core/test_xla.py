@@ -1,5 +1,7 @@
 """The kernels and batches that an accelerator gets, run on the CPU beside its own."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,17 +16,23 @@ from mrfjax.solvers.message_passing import bipartite
 from mrfjax.solvers.message_passing.messages import min_sum
 
 
+# It is part of the key of every trace, so that none made for the CPU is used again.
+SWITCHED = jax.make_user_context(default_value=False)
+
+
 @pytest.fixture
 def as_accelerator(monkeypatch):
     """Call it to switch. Batches stay small, so that a search takes many turns."""
+    asked = []
 
     def switch():
-        monkeypatch.setattr(xla, "_is_cpu", lambda: False)
+        monkeypatch.setattr(xla, "_is_cpu", lambda: bool(asked.append(True)))
         monkeypatch.setattr(xla, "_ACCELERATOR_FACTOR", 1)
-        jax.clear_caches()
+        contexts.enter_context(SWITCHED(True))
 
-    yield switch
-    jax.clear_caches()
+    with contextlib.ExitStack() as contexts:
+        yield switch
+    assert asked
 
 
 @pytest.mark.parametrize("num_labels", [2, 3, 16, 17])
