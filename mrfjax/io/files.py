@@ -63,15 +63,16 @@ def write_image(path: str | os.PathLike[str], values: ArrayLike, like: Image | N
     path, values = Path(path), np.asarray(values)
     target = output_format(path, values.shape)
     with blaming(path, "write"):
-        values = values.astype(_narrowest(values, target.dtypes))
+        values = values.astype(_narrowest(values, target.dtypes), copy=False)
         image = _checked(Image(values)) if like is None else like.with_values(values)
         with replacing(path) as temporary:
             target.load().write(temporary, image)
-            _verify(temporary, image)
+            if target.module != "nifti":
+                _verify(temporary, image)
 
 
 def _verify(path: Path, image: Image) -> None:
-    """On a full disk, the NRRD and TIFF writers can return as if all were well."""
+    """On a full disk, the NRRD and TIFF writers can return as if all were well. nibabel raises an error."""
     with contextlib.suppress(FileError):
         stored = read_image(path).in_order(image.order).values
         if np.array_equal(stored.squeeze(), image.values.squeeze(), equal_nan=True):

@@ -56,7 +56,8 @@ def upright(image: Image) -> Image:
     """A one-channel image in a standard orientation, so that results do not depend on how it was stored.
 
     A volume's axes point right, anterior and superior. A single slice gets three axes too, and lies as a
-    radiologist views it. An image that states no orientation is returned as it is. `align` undoes this.
+    radiologist views it. An image that states no orientation is returned as it is. Its values are a view.
+    `align` undoes this.
     """
     codes = "RAS" if image.values.squeeze().ndim == 3 else "IPL"
     return _reorient(image, np.eye(4), codes) if image.located else image

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import nibabel
 import numpy as np
 from nibabel.spatialimages import SpatialImage
@@ -61,4 +62,8 @@ def write(path: Path, image: Image) -> None:
         file.set_sform(image.affine, "scanner")
         file.set_qform(image.affine, "scanner")
         file.header.set_xyzt_units("mm")
-    file.to_filename(path)
+    if path.suffix == ".gz":
+        # libdeflate is several times as fast as the zlib behind nibabel.
+        path.write_bytes(imagecodecs.gzip_encode(file.to_bytes(), level=1))
+    else:
+        file.to_filename(path)

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import functools
 import json
 import math
 from importlib.metadata import version
@@ -99,10 +100,11 @@ class Job:
         make_folder(files.record.parent)
         with blaming(files.record, "write"):
             files.record.unlink(missing_ok=True)
-        maps = {files.corrected: brain.corrected, files.labels: brain.labels, files.mask: brain.mask}
-        maps |= zip(files.fractions, np.moveaxis(brain.fractions, -1, 0), strict=True)
+        found = brain.segmentation
+        maps = {files.corrected: found.corrected[..., 0], files.labels: found.labels, files.mask: found.labels > 0}
+        maps |= zip(files.fractions, np.moveaxis(found.fractions, -1, 0), strict=True)
         with concurrent.futures.ThreadPoolExecutor(_WRITERS) as writers:
-            list(writers.map(self._write, maps, maps.values()))
+            list(writers.map(functools.partial(self._write, brain.box), maps, maps.values()))
         save_contours(files.contours, self.upright, brain.labels)
         rows = (f"{index}\t{name}\t{short}\n" for index, (short, name) in enumerate(TISSUES.items(), 1))
         write_text(files.lookup, "index\tname\tabbreviation\n" + "".join(rows))
@@ -110,10 +112,13 @@ class Job:
             "version": version("mrfjax"),
             "mask": self.companions.mask and str(place(self.companions.mask)),
             "channels": [str(place(path)) for path in self.companions.channels],
-            "parameters": brain.segmentation.parameters(),
+            "parameters": found.parameters(),
         }
         write_text(files.record, json.dumps(described, indent=2) + "\n")
         return record
 
-    def _write(self, path: Path, values: np.ndarray) -> None:
-        io.write_image(path, io.align(self.upright.with_values(values), self.image), like=self.image)
+    def _write(self, box: tuple[slice, ...], path: Path, values: np.ndarray) -> None:
+        # Filling an upright view of an array in the file's own order turns only the box, and only once.
+        whole = np.zeros(self.image.shape, values.dtype, order="F" if self.image.order == "xyz" else "C")
+        io.upright(self.image.with_values(whole)).values[box] = values
+        io.write_image(path, whole, like=self.image)

@@ -1,6 +1,7 @@
 """The grid of 2 mm cubes on which a brain is found, and morphology on it in millimetres."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -8,6 +9,10 @@ from scipy import ndimage
 
 STEP = 2.0
 """In mm. It resolves the cortex and the skull, and averages the noise of finer scans away."""
+
+# From this many mm, a Gaussian is applied through samples. In its sigmas, they lie this far apart, which errs by
+# a thousandth, and reach this far.
+_WIDE, _SAMPLING, _TAIL = 10.0, 0.75, 3.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +60,22 @@ def _along_first(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def blur(values: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian filter of `sigma` mm, with zeros beyond the grid. As matrix products, a wide one costs no more."""
-    for size in values.shape:
-        values = _along_first(values, ndimage.gaussian_filter1d(np.eye(size), sigma / STEP, mode="constant"))
+    """A Gaussian filter of `sigma` mm, with zeros beyond the grid, as matrix products."""
+    for matrices in zip(*(_gaussian(size, sigma) for size in values.shape), strict=True):
+        for matrix in matrices:
+            values = _along_first(values, matrix)
     return values
+
+
+@functools.lru_cache
+def _gaussian(size: int, sigma: float) -> list[np.ndarray]:
+    """Factors of the filter's matrix. A wide Gaussian is two narrower ones, with only a few samples between them."""
+    if sigma < _WIDE:
+        return [ndimage.gaussian_filter1d(np.eye(size), sigma / STEP, mode="constant")]
+    samples = _centres(int(size * STEP / (_SAMPLING * sigma) + 2 * _TAIL / _SAMPLING), _SAMPLING * sigma)
+    offsets = (_centres(size, STEP)[:, None] - samples) / sigma
+    half = np.exp(-(offsets**2)) * (np.abs(offsets) < _TAIL) / (sigma * np.sqrt(np.pi))
+    return [half * STEP, half.T * _SAMPLING * sigma]
 
 
 def distance_to(region: np.ndarray) -> np.ndarray:

@@ -16,15 +16,17 @@ from scipy import ndimage
 from mrfjax.energies.mrf import MRF
 from mrfjax.energies.pairwise import Potts
 from mrfjax.segmentation import checks
-from mrfjax.segmentation.brain.coarse import blur, bounds, closing, distance_to, filled, piece
+from mrfjax.segmentation.brain.coarse import STEP, blur, bounds, closing, distance_to, filled, piece
 from mrfjax.segmentation.brain.head import Head
 from mrfjax.segmentation.foreground import Foreground
 from mrfjax.solvers.graph_cut.graph_cut import GraphCut
 from mrfjax.solvers.solve import solve
 
 # Costs are in units of a cut through one voxel's face in the dark, and values in those of white matter.
-# A face in tissue costs this much more for each mm from the dark, up to the second number of mm.
-_TISSUE_COST, _THICK = 3.0, 6.0
+# A face in tissue costs this much more for each layer of solid tissue over it, up to this many layers.
+_TISSUE_COST, _LAYERS = 6.0, 3
+# A voxel is solid if it is at least this much like tissue.
+_SOLID = 1 / 3
 # Tissue fades to dark from the cortex's value to this share of it, and to fat between these values.
 _DARK, _FAT = 0.65, (1.2, 1.4)
 # The costs of keeping a dark voxel and a fat one.
@@ -67,11 +69,11 @@ def find_brain(image: ArrayLike, spacing: Sequence[float]) -> np.ndarray:
     Raises:
         ValueError: The image is not a volume of a head's size, or has nothing like white matter.
     """
-    return brain_mask(Head.of(checks.channels_last(image, None)[..., 0], spacing))
+    return extract(Head.of(checks.channels_last(image, None)[..., 0], spacing))[0]
 
 
-def brain_mask(head: Head) -> np.ndarray:
-    """The first cut gives the region for a better gain, and the second the brain."""
+def extract(head: Head) -> tuple[np.ndarray, Head]:
+    """The mask, and the head with a better gain. The first cut gives the region for that, and the second the brain."""
     head = head.within(_cut(head))
     tissue, grey = _cut(head), head.white.grey
     envelope = blur(closing(tissue, _BRIDGE), _RIM)
@@ -79,17 +81,19 @@ def brain_mask(head: Head) -> np.ndarray:
     if rest < _STRIPPED * np.count_nonzero(tissue):
         found = Foreground.find(head.values[..., None], None, 3)
         if found.surround is not None or found.num_not_finite:
-            return found.window.uncrop(found.mask)
-    return _with_fluid(head, tissue, envelope)
+            return found.window.uncrop(found.mask), head
+    return _with_fluid(head, tissue, envelope), head
 
 
 def _cut(head: Head) -> np.ndarray:
     """The brain's tissue and ventricles, on the coarse grid."""
-    distance, grey = distance_to(head.white.core), head.white.grey
-    box = bounds(distance <= _REACH)
-    values, distance = head.relative[box], distance[box]
+    margin, grey = int(_REACH / STEP), head.white.grey
+    box = tuple(slice(max(part.start - margin, 0), part.stop + margin) for part in bounds(head.white.core))
+    values, distance = head.relative[box], distance_to(head.white.core[box])
     likeness = np.interp(values, [_DARK * grey, grey, *_FAT], [0, 1, 1, 0])
-    capacity = _TISSUE_COST * likeness**2 * np.minimum(distance_to(likeness < 1 / 3), _THICK)
+    solid = likeness > _SOLID
+    layers = (ndimage.binary_erosion(solid, iterations=depth, border_value=1) for depth in range(1, _LAYERS))
+    capacity = _TISSUE_COST * likeness**2 * sum(layers, start=solid.astype(np.float32))
     costs = _DARK_COST * (likeness == 0) + _FAT_COST * (values > _FAT[1])
     costs += _FAR_COST * np.maximum(distance / _CORTEX - 1, 0)
     costs[distance > _REACH], costs[distance == 0] = _CERTAIN, -_CERTAIN

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfjax.segmentation.brain.coarse import bounds
 from mrfjax.segmentation.result import Segmentation
 
 _WHITE = 3
@@ -52,7 +51,6 @@ def flags(measures: Measures, labels: np.ndarray, spacing: Sequence[float]) -> l
     """Each check that fails, as a short name and what was measured."""
     tissue = measures.grey_ml + measures.white_ml
     white, fluid = measures.white_ml / (tissue or 1), measures.csf_ml / measures.total_ml
-    labels = labels[bounds(labels > 0)]
     bare, elongation = _bare_share(labels, spacing), _elongation(labels > 0, spacing)
     passed = {
         f"size: {tissue:.0f} ml of grey and white matter is no whole human brain": _within(tissue, _TISSUE_ML),

@@ -13,8 +13,8 @@ from mrfjax.core.summary import summary
 from mrfjax.core.values import as_mask
 from mrfjax.segmentation import checks
 from mrfjax.segmentation.brain import gain, plausibility
-from mrfjax.segmentation.brain.coarse import bounds
-from mrfjax.segmentation.brain.extraction import brain_mask
+from mrfjax.segmentation.brain.coarse import Grids, bounds
+from mrfjax.segmentation.brain.extraction import extract
 from mrfjax.segmentation.brain.head import Head, coarse_signal
 from mrfjax.segmentation.pipeline import segment
 from mrfjax.segmentation.result import Segmentation
@@ -33,30 +33,38 @@ class Brain:
     """What `segment_brain` found. Look at `flags` before using the rest."""
 
     segmentation: Segmentation
-    """Of the brain alone, with its black level at 0 and most of the coil's gain taken out. Channels are last."""
-    _spacing: tuple[float, ...] = dataclasses.field(repr=False)
+    """Of `box` alone, with its black level at 0 and a strong gain taken out. Channels are last."""
+    box: tuple[slice, ...]
+    """Where the brain lies on the scan's grid."""
+    _grids: Grids = dataclasses.field(repr=False)
 
     def __repr__(self) -> str:
         return summary(self, "labels", "measures", "flags")
 
-    @property
+    @functools.cached_property
     def labels(self) -> np.ndarray:
         """uint8: 0 outside the brain, 1 CSF, 2 grey matter, 3 white matter."""
-        return self.segmentation.labels
+        return self._whole(self.segmentation.labels)
 
     @property
     def mask(self) -> np.ndarray:
+        """Where the labels are not 0."""
         return self.labels > 0
 
-    @property
+    @functools.cached_property
     def fractions(self) -> np.ndarray:
         """`(*grid, 3)`: how much of each voxel each tissue fills."""
-        return self.segmentation.fractions
+        return self._whole(self.segmentation.fractions)
 
-    @property
+    @functools.cached_property
     def corrected(self) -> np.ndarray:
         """The T1 without its bias field, and 0 outside the brain."""
-        return self.segmentation.corrected[..., 0]
+        return self._whole(self.segmentation.corrected[..., 0])
+
+    def _whole(self, values: np.ndarray) -> np.ndarray:
+        whole = np.zeros(self._grids.shape + values.shape[3:], values.dtype)
+        whole[self.box] = values
+        return whole
 
     @functools.cached_property
     def measures(self) -> plausibility.Measures:
@@ -66,7 +74,7 @@ class Brain:
     @functools.cached_property
     def flags(self) -> list[str]:
         """Each reason to doubt the result. There is none for a plausible brain."""
-        return plausibility.flags(self.measures, self.labels, self._spacing)
+        return plausibility.flags(self.measures, self.segmentation.labels, self._grids.spacing)
 
 
 @with_progress_bar
@@ -92,23 +100,22 @@ def segment_brain(
     """
     channels = checks.channels_last(image, channel_axis)
     if mask is None:
-        head = Head.of(channels[..., 0], spacing)
-        inside = brain_mask(head)
+        inside, head = extract(Head.of(channels[..., 0], spacing))
     else:
         inside = as_mask(checks.on_grid("the mask", mask, channels.shape[:-1]))
         if not inside.any():
             raise ValueError("the mask is empty")
         head = Head.of(channels[..., 0], spacing, inside)
-    levelled = _levelled(channels, head.within(head.grids.down(inside) > 0.5), inside)
-    found = segment(levelled, _NUM_TISSUES, inside, head.grids.spacing, channel_axis=-1, progress=progress)
-    return Brain(found, head.grids.spacing)
+        head = head.within(head.grids.down(inside) > 0.5)
+    box = bounds(inside)
+    levelled = np.where(inside[box][..., None], _levelled(channels, head, box), 0)
+    found = segment(levelled, _NUM_TISSUES, inside[box], head.grids.spacing, channel_axis=-1, progress=progress)
+    return Brain(found, box, head.grids)
 
 
-def _levelled(channels: np.ndarray, head: Head, inside: np.ndarray) -> np.ndarray:
+def _levelled(channels: np.ndarray, head: Head, box: tuple[slice, ...]) -> np.ndarray:
     """The brain, with its black at 0, and without the two things that keep EM from finding its tissues."""
-    box, white = bounds(inside), head.white
-    contrast = 1 - white.grey
-    levelled = np.zeros(channels.shape, np.float32)
+    white, contrast, levelled = head.white, 1 - head.white.grey, []
     for index, values in enumerate(np.moveaxis(channels, -1, 0)):
         black, level = head.black, white.level
         if index:
@@ -119,5 +126,5 @@ def _levelled(channels: np.ndarray, head: Head, inside: np.ndarray) -> np.ndarra
         flat = np.subtract(values[box], black, dtype=float) / head.grids.up((level / usual) ** strength, box)
         if not index:
             flat = np.maximum(flat, usual * min(1 - _DEEPEST * contrast, _BELOW_FLUID * white.fluid))
-        levelled[box][..., index] = np.where(inside[box], flat, 0)
-    return levelled
+        levelled.append(flat)
+    return np.stack(levelled, axis=-1, dtype=np.float32)

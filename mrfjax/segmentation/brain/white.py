@@ -60,9 +60,9 @@ class WhiteMatter:
         level = gain.fit_level(logs, core)
         for _ in range(_ROUNDS):
             level = gain.fit_level(logs, _weights(smooth / level, core))
-            found = WhiteMatter._at(smooth, level, blur(core, _CORTEX_SIGMA) > _CORTEX_SHARE)
-            core = _central(found.core, depth, core)
-        return dataclasses.replace(found, core=core)
+            near = blur(core, _CORTEX_SIGMA) > _CORTEX_SHARE
+            core = _central(_core(smooth / level, near), depth, core)
+        return WhiteMatter._measured(core, level, smooth / level, near)
 
     def in_brain(self, signal: np.ndarray, brain: np.ndarray) -> "WhiteMatter":
         """Found again with the gain of a whole brain, whose outer parts the first core may not have reached."""
@@ -70,22 +70,27 @@ class WhiteMatter:
         smooth = np.exp(logs)
         for _ in range(_ROUNDS):
             level = gain.fit_level(logs, _weights(smooth / level, brain))
-        core = _found(WhiteMatter._at(smooth, level, brain).core & brain)
+        core = _found(_core(smooth / level, brain) & brain)
         # That level sinks where white matter is scarce, as in the cerebellum. The core's brighter part lifts it again.
         for _ in range(_ROUNDS):
             level = gain.fit_level(logs, _found(core & (smooth > _PUREST * level)))
-        found = WhiteMatter._at(smooth, level, brain)
-        return dataclasses.replace(found, core=_found(found.core & brain))
+        return WhiteMatter._measured(_found(_core(smooth / level, brain) & brain), level, smooth / level, brain)
 
     @staticmethod
-    def _at(smooth: np.ndarray, level: np.ndarray, brain: np.ndarray) -> "WhiteMatter":
-        values = smooth / level
-        grey = float(np.quantile(values[_found(brain & (values > _LEAST_BRAIN))], _GREY_QUANTILE))
+    def _measured(core: np.ndarray, level: np.ndarray, values: np.ndarray, brain: np.ndarray) -> "WhiteMatter":
         depth = blur(brain, _CORTEX_SIGMA)
-        fluid = float(np.quantile(values[depth >= np.median(depth[brain])], _FLUID_QUANTILE))
-        # Erosion breaks the thin bridges to marrow and fat.
-        core = ndimage.binary_erosion((values > min((1 + grey) / 2, _LEAST_WHITE)) & (values < _MOST_WHITE))
-        return WhiteMatter(_found(core), level, grey, fluid)
+        fluid = np.quantile(values[depth >= np.median(depth[brain])], _FLUID_QUANTILE)
+        return WhiteMatter(core, level, _grey(values, brain), float(fluid))
+
+
+def _grey(values: np.ndarray, brain: np.ndarray) -> float:
+    return float(np.quantile(values[_found(brain & (values > _LEAST_BRAIN))], _GREY_QUANTILE))
+
+
+def _core(values: np.ndarray, brain: np.ndarray) -> np.ndarray:
+    """What is nearer to white matter's value than to the cortex's. Erosion breaks thin bridges to marrow and fat."""
+    least = min((1 + _grey(values, brain)) / 2, _LEAST_WHITE)
+    return _found(ndimage.binary_erosion((values > least) & (values < _MOST_WHITE)))
 
 
 def _found(region: np.ndarray) -> np.ndarray:

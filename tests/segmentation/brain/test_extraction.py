@@ -65,6 +65,9 @@ def test_the_coarse_grids_fast_paths_match_scipy():
     rng = np.random.default_rng(0)
     values = rng.random((12, 14, 16), np.float32)
     np.testing.assert_allclose(coarse.blur(values, 5), ndimage.gaussian_filter(values, 2.5, mode="constant"), atol=1e-5)
+    np.testing.assert_allclose(
+        coarse.blur(values, 15), ndimage.gaussian_filter(values, 7.5, mode="constant"), rtol=2e-3
+    )
     assert (coarse.filled(values > 0.3) == ndimage.binary_fill_holes(values > 0.3)).all()
     ball = np.linalg.norm(np.indices((5, 5, 5)) - 2, axis=0) <= 2
     closed = ndimage.binary_closing(np.pad(values > 0.95, 3), ball)[3:-3, 3:-3, 3:-3]
