@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import imagecodecs
 import nibabel
 import numpy as np
 from nibabel.spatialimages import SpatialImage
@@ -62,8 +61,4 @@ def write(path: Path, image: Image) -> None:
         file.set_sform(image.affine, "scanner")
         file.set_qform(image.affine, "scanner")
         file.header.set_xyzt_units("mm")
-    if path.suffix == ".gz":
-        # libdeflate is several times as fast as the zlib behind nibabel.
-        path.write_bytes(imagecodecs.gzip_encode(file.to_bytes(), level=1))
-    else:
-        file.to_filename(path)
+    file.to_filename(path)

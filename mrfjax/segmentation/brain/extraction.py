@@ -27,8 +27,8 @@ from mrfjax.solvers.solve import solve
 _TISSUE_COST, _LAYERS = 6.0, 3
 # A voxel is solid if it is at least this much like tissue.
 _SOLID = 1 / 3
-# Tissue fades to dark from the cortex's value to this share of it, and to fat between these values.
-_DARK, _FAT = 0.65, (1.2, 1.4)
+# Dark turns into tissue between these shares of the way from fluid to cortex, and tissue into fat between these values.
+_DARK, _CORTICAL, _FAT = 0.43, 0.95, (1.2, 1.4)
 # The costs of keeping a dark voxel and a fat one.
 _DARK_COST, _FAT_COST = 1.0, 2.0
 # In mm from the white matter's core: the cortex lies within the first, and no brain beyond the second.
@@ -45,11 +45,11 @@ _CORD_SHARE, _CORD_SIGMA = 0.2, 10.0
 # In mm: the radius of the ball that bridges sulci and cisterns, and the fluid's thickness over the gyri.
 _BRIDGE, _RIM = 14.0, 2.0
 # The share of a Gaussian that lies in the tissue, and in its envelope, at their borders: just outside, and _RIM out.
-_TISSUE_BORDER, _RIM_BORDER = 0.4, 0.2
-# Around the tissue, what is brighter than this share of the cortex is dura or a vessel, and no fluid.
-_BRIGHTEST_FLUID = 0.75
-# What is darker than this share of the ventricles is bone or air.
-_DARKEST_FLUID = 0.7
+_TISSUE_BORDER, _RIM_BORDER = 0.4, 0.25
+# Around the tissue, what is brighter than this share of the way to cortex is dura or a vessel.
+_BRIGHTEST_FLUID = 0.55
+# What is this much darker than the ventricles is bone or air. Where fluid is black too, nothing is.
+_BONE = 0.09
 # In mm: the smoothing that keeps noise from fraying the border, and that which rounds the coarse voxels' corners.
 _DENOISE, _ROUNDING = 0.7, 1.4
 # A scan is stripped if the tissue away from its brain is less than this share of the brain. A scalp is over half.
@@ -75,9 +75,9 @@ def find_brain(image: ArrayLike, spacing: Sequence[float]) -> np.ndarray:
 def extract(head: Head) -> tuple[np.ndarray, Head]:
     """The mask, and the head with a better gain. The first cut gives the region for that, and the second the brain."""
     head = head.within(_cut(head))
-    tissue, grey = _cut(head), head.white.grey
+    tissue = _cut(head)
     envelope = blur(closing(tissue, _BRIDGE), _RIM)
-    rest = np.count_nonzero((head.relative > _DARK * grey) & (envelope < _RIM_BORDER))
+    rest = np.count_nonzero((head.relative > head.white.between(_DARK)) & (envelope < _RIM_BORDER))
     if rest < _STRIPPED * np.count_nonzero(tissue):
         found = Foreground.find(head.values[..., None], None, 3)
         if found.surround is not None or found.num_not_finite:
@@ -87,10 +87,10 @@ def extract(head: Head) -> tuple[np.ndarray, Head]:
 
 def _cut(head: Head) -> np.ndarray:
     """The brain's tissue and ventricles, on the coarse grid."""
-    margin, grey = int(_REACH / STEP), head.white.grey
+    margin = int(_REACH / STEP)
     box = tuple(slice(max(part.start - margin, 0), part.stop + margin) for part in bounds(head.white.core))
     values, distance = head.relative[box], distance_to(head.white.core[box])
-    likeness = np.interp(values, [_DARK * grey, grey, *_FAT], [0, 1, 1, 0])
+    likeness = np.interp(values, [head.white.between(_DARK), head.white.between(_CORTICAL), *_FAT], [0, 1, 1, 0])
     solid = likeness > _SOLID
     layers = (ndimage.binary_erosion(solid, iterations=depth, border_value=1) for depth in range(1, _LAYERS))
     capacity = _TISSUE_COST * likeness**2 * sum(layers, start=solid.astype(np.float32))
@@ -123,8 +123,8 @@ def _with_fluid(head: Head, tissue: np.ndarray, envelope: np.ndarray) -> np.ndar
     values = np.nan_to_num(head.relative_in(box), copy=False, posinf=0, neginf=0)
     values = ndimage.gaussian_filter(values, _DENOISE / np.array(head.grids.spacing), radius=2)
     core = head.grids.up(blur(tissue, _ROUNDING), box) > _TISSUE_BORDER
-    fluid = (head.grids.up(envelope, box) > _RIM_BORDER) & (values < _BRIGHTEST_FLUID * head.white.grey)
-    is_other = (values < _DARKEST_FLUID * head.white.fluid) | (values > _FAT[1])
+    fluid = (head.grids.up(envelope, box) > _RIM_BORDER) & (values < head.white.between(_BRIGHTEST_FLUID))
+    is_other = (values < head.white.fluid - _BONE) | (values > _FAT[1])
     mask = np.zeros(head.grids.shape, bool)
     mask[box] = filled(piece((core | fluid) & ~is_other, core))
     return mask

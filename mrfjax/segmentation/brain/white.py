@@ -24,15 +24,15 @@ _LEAST_PIECE, _FARTHEST_PIECE = 3e3, 70.0
 _RADIUS = 100.0
 # In units of white matter's level: the least value of brain tissue, of white matter and of white matter without any
 # cortex in it, and the greatest value that an error in the gain can give it.
-_LEAST_BRAIN, _LEAST_WHITE, _PURE, _MOST_WHITE = 0.3, 0.86, 0.92, 1.3
-# A level is lifted by leaving out what lies below this share of it.
-_PUREST = 0.96
+_LEAST_BRAIN, _LEAST_WHITE, _PURE, _MOST_WHITE = 0.3, 0.89, 0.92, 1.3
+# A level is lifted by all but leaving out what lies below this share of it. Far from the core, that weight decides.
+_PUREST, _ANCHOR_WEIGHT = 0.96, 0.015
 # Darker tissue has this weight in the gain. Alone in a shadow it still pulls the gain down, and so growth goes on.
 _DARKER_WEIGHT = 0.08
 # A Gaussian of this many mm holds this share of the core at the far side of the cortex.
 _CORTEX_SIGMA, _CORTEX_SHARE = 4.0, 0.03
 # The cortex's value is this quantile of a brain's values, and the fluid's that of its inner half.
-_GREY_QUANTILE, _FLUID_QUANTILE = 0.25, 0.01
+_GREY_QUANTILE, _FLUID_QUANTILE = 0.25, 0.003
 # Each round of growth reaches some centimetres farther.
 _ROUNDS = 3
 
@@ -48,6 +48,10 @@ class WhiteMatter:
     fluid: float
     """The same for the fluid in the ventricles."""
 
+    def between(self, share: float) -> float:
+        """The value that lies this share of the way from fluid to cortex."""
+        return self.fluid + share * (self.grey - self.fluid)
+
     @staticmethod
     def in_head(signal: np.ndarray) -> "WhiteMatter":
         """Grown from the evenest part. It errs on the side of too little, as a leak would take the whole scalp."""
@@ -62,7 +66,7 @@ class WhiteMatter:
             level = gain.fit_level(logs, _weights(smooth / level, core))
             near = blur(core, _CORTEX_SIGMA) > _CORTEX_SHARE
             core = _central(_core(smooth / level, near), depth, core)
-        return WhiteMatter._measured(core, level, smooth / level, near)
+        return WhiteMatter._measured(core, level, signal / level, near)
 
     def in_brain(self, signal: np.ndarray, brain: np.ndarray) -> "WhiteMatter":
         """Found again with the gain of a whole brain, whose outer parts the first core may not have reached."""
@@ -71,14 +75,15 @@ class WhiteMatter:
         for _ in range(_ROUNDS):
             level = gain.fit_level(logs, _weights(smooth / level, brain))
         core = _found(_core(smooth / level, brain) & brain)
+        anchor = np.float32(_ANCHOR_WEIGHT) * (brain & (smooth > _LEAST_BRAIN * level))
         # That level sinks where white matter is scarce, as in the cerebellum. The core's brighter part lifts it again.
         for _ in range(_ROUNDS):
-            level = gain.fit_level(logs, _found(core & (smooth > _PUREST * level)))
-        return WhiteMatter._measured(_found(_core(smooth / level, brain) & brain), level, smooth / level, brain)
+            level = gain.fit_level(logs, np.maximum(core & (smooth > _PUREST * level), anchor))
+        return WhiteMatter._measured(_found(_core(smooth / level, brain) & brain), level, signal / level, brain)
 
     @staticmethod
     def _measured(core: np.ndarray, level: np.ndarray, values: np.ndarray, brain: np.ndarray) -> "WhiteMatter":
-        depth = blur(brain, _CORTEX_SIGMA)
+        depth = blur(brain, gain.SCALE)
         fluid = np.quantile(values[depth >= np.median(depth[brain])], _FLUID_QUANTILE)
         return WhiteMatter(core, level, _grey(values, brain), float(fluid))
 
