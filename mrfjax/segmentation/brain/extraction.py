@@ -37,8 +37,8 @@ _CORTEX, _REACH = 6.0, 30.0
 _FAR_COST = 0.2
 # A seed's cost, which no cut can outweigh.
 _CERTAIN = 1e4
-# The cut's grid is a cube with a multiple of this side, so that all human heads share one compiled program.
-_SIDE = 64
+# The cut's grid is a cube with a multiple of this side, so that adults' heads share one compiled program.
+_SIDE = 32
 # The spinal cord fills less than this share of a Gaussian of this many mm, and the medulla and the poles fill more.
 # Cutting it off keeps the volumes from growing with the length of neck in view.
 _CORD_SHARE, _CORD_SIGMA = 0.2, 10.0

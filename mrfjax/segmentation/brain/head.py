@@ -13,8 +13,8 @@ from mrfjax.segmentation.brain.white import WhiteMatter
 
 # In mm. A view that is narrower than this on an axis holds too little of a brain to find it, and none is so wide.
 _LEAST_VIEW, _MOST_VIEW = 20.0, 1000.0
-# Black is this low quantile, since resampling rings below it.
-_BLACK = 0.01
+# Black is this low quantile, since resampling rings below it. Above this high one lie only fat and hot voxels.
+_BLACK, _TOP = 0.01, 0.9999
 # In mm³: the largest brain with its fluid, and the range of the cores of white matter that heads have.
 _LARGEST_BRAIN, _CORE_VOLUMES = 2.3e6, (1e5, 1.2e6)
 
@@ -81,10 +81,10 @@ def coarse_signal(values: np.ndarray, grids: Grids, mask: np.ndarray | None) -> 
     sample = values[::2, ::2, ::2][known[::2, ::2, ::2]].astype(np.float64)
     if not sample.size or sample.min() == sample.max():
         raise ValueError("no brain was found: the image is blank, or holds only a mask")
-    black, middle = np.quantile(sample, [_BLACK, 0.5]).tolist()
+    black, middle, top = np.quantile(sample, [_BLACK, 0.5, _TOP]).tolist()
     # A stripped scan has no air left, but its padding is the true zero, unless it lies far below the values.
     if padding is not None and 0 < black - float(padding) < middle - black:
         black = float(padding)
     signal = np.zeros_like(values, np.float32)
     np.subtract(values, black, out=signal, where=known if mask is None else known & mask, dtype=float)
-    return black, grids.down(signal.clip(0, out=signal))
+    return black, grids.down(signal.clip(0, top - black, out=signal))

@@ -16,11 +16,14 @@ def assert_is_the_brain(mask, labels):
     assert np.isin(labels[mask], [heads.AIR, heads.BONE, heads.FAT, heads.MUSCLE]).mean() < 0.01
 
 
-def test_the_mask_is_the_same_however_the_scan_is_stored():
-    mask = mj.find_brain(SCAN, (3, 3, 3))
-    assert_is_the_brain(mask, LABELS)
-    stored = (SCAN.astype(float) * 1e-6 - 5)[::-1].transpose(2, 0, 1)
-    stored[0, 5, 5] = np.nan
+def test_a_defaced_head_with_a_detached_cerebellum_gets_one_mask_however_it_is_stored():
+    labels = heads.anatomy(thin_stalk=True)
+    image = heads.scan(labels)
+    image[:, 42:, :20] = 0
+    mask = mj.find_brain(image, (3, 3, 3))
+    assert_is_the_brain(mask, labels)
+    stored = (image.astype(float) * 1e-6 - 5)[::-1].transpose(2, 0, 1)
+    stored[0, 5, 5], stored[2, 4, 4] = np.nan, 1e9
     assert heads.dice(mj.find_brain(stored, (3, 3, 3)).transpose(1, 2, 0)[::-1], mask) > 0.999
 
 
@@ -28,13 +31,6 @@ def test_an_oblique_head_in_thick_noisy_slices_under_a_surface_coil():
     spacing = (2, 5, 2)
     labels = heads.anatomy(spacing, Rotation.from_rotvec([0.5, -0.4, 0.8]).as_matrix())
     assert_is_the_brain(mj.find_brain(heads.scan(labels, noise=6) * heads.surface_coil(labels.shape), spacing), labels)
-
-
-def test_a_cerebellum_whose_white_matter_is_not_connected_is_kept_in_a_defaced_scan():
-    labels = heads.anatomy(thin_stalk=True)
-    image = heads.scan(labels)
-    image[:, 42:, :20] = 0
-    assert_is_the_brain(mj.find_brain(image, (3, 3, 3)), labels)
 
 
 def test_a_stripped_and_standardised_scan_keeps_its_mask():
