@@ -1,26 +1,16 @@
-"""What the pixels of a label file mean: palettes, transparent layers, flat colours and smoothed rims."""
+"""What the pixels of a label file mean: palettes, transparent layers and flat colours."""
 
 import numpy as np
 
+from mrfjax.core.label_maps import WHITE, whole_labels, without_rim
 from mrfjax.io.image import MAX_LABELS
 
 LOSSY = "JPEG compression changes label values; save them as PNG"
 
-# Labels stored with a slope come back near whole numbers, not on them. Those divided by 255 are all near 0.
-_ROUNDING_TOLERANCE = 0.05
-_WHITE = 255
 # Red, green, blue, yellow, magenta and cyan are labels 1 to 6.
 _PURE_COLOURS = (0xFF0000, 0x00FF00, 0x0000FF, 0xFFFF00, 0xFF00FF, 0x00FFFF)
 # Other colours are hashed to labels above the greys. With this prime they fit the 16 bits of a PNG.
 _COLOUR_MODULUS = 65269
-# Halving a rectangle's size leaves two greys on its rim. A single one is a class, as in a trimap.
-_FEWEST_RIM_LEVELS = 2
-# Where no paint is flat, it takes more greys than a few thin classes side by side would have.
-_FEWEST_LINE_LEVELS = 8
-# Small label numbers can lie side by side in order, as layers do. Paint differs from its ground by at least this.
-_LEAST_CONTRAST = 64
-# Lanczos, the widest kernel in common use, reaches three pixels from an edge.
-_RIM_WIDTH = 3
 
 
 def without_alpha(layer: np.ndarray, as_labels: bool) -> np.ndarray:
@@ -30,7 +20,7 @@ def without_alpha(layer: np.ndarray, as_labels: bool) -> np.ndarray:
         return colours
     coloured = colours.any(axis=-1) & (alpha > 0)
     painted = alpha > (alpha[coloured] if coloured.any() else alpha).max() / 2
-    paint = colours if coloured.any() or painted.all() else np.full_like(colours, _WHITE)
+    paint = colours if coloured.any() or painted.all() else np.full_like(colours, WHITE)
     return paint * painted[..., None]
 
 
@@ -44,33 +34,26 @@ def indices_are_labels(indices: np.ndarray, palette: np.ndarray) -> bool:
     shown = [shades[index] for index in used]
     if used[-1] >= max(len(used), 2) or len(set(map(tuple, palette[used].tolist()))) < len(used):
         return True
-    black_and_white = shown == [3 * _WHITE, 0] or set(shades) <= {0, 3 * _WHITE}
+    black_and_white = shown == [3 * WHITE, 0] or set(shades) <= {0, 3 * WHITE}
     return not (black_and_white or (0 in shown[1:] and not any(shades[len(used) :])))
 
 
 def from_numbers(values: np.ndarray) -> np.ndarray:
     """Grey values as exact integers."""
-    distinct = np.unique(values).astype(np.float64)
-    tolerance = _ROUNDING_TOLERANCE * min(1, np.abs(distinct).max())
-    with np.errstate(invalid="ignore"):
-        whole = (np.abs(distinct - np.rint(distinct)) <= tolerance) & (np.abs(distinct) < 2**31)
-    if not whole.all():
-        raise ValueError(f"it holds {distinct[~whole][0]:g}, and labels are whole numbers below 2^31")
-    _check_count(len(np.unique(np.rint(distinct))))
-    labels = np.rint(values).astype(np.int32) if values.dtype.kind == "f" else values
-    is_paint = distinct[0] >= 0 and distinct[0] + _LEAST_CONTRAST <= distinct[-1] <= _WHITE
-    return _without_rim(labels, labels) if is_paint else labels
+    labels = whole_labels(values)
+    _check_count(len(np.unique(labels)))
+    return labels
 
 
 def from_colours(colours: np.ndarray) -> np.ndarray:
     """A label for each colour. It depends on that colour alone, so all files and all runs agree on it."""
     if colours.shape[-1] != 3 or colours.dtype != np.uint8:
         raise ValueError(f"it has {colours.shape[-1]} channels of {colours.dtype}; save one channel, or 8-bit colours")
-    codes = _without_rim(colours @ np.array([1 << 16, 1 << 8, 1], np.int32), colours.sum(axis=-1, dtype=np.int16))
+    codes = without_rim(colours @ np.array([1 << 16, 1 << 8, 1], np.int32), colours.sum(axis=-1, dtype=np.int16))
     distinct, places = np.unique(codes, return_inverse=True)
     _check_count(len(distinct))
     greys, in_grey = np.divmod(distinct, 0x010101)
-    labels = np.where(in_grey == 0, greys, _WHITE + 1 + distinct % _COLOUR_MODULUS)
+    labels = np.where(in_grey == 0, greys, WHITE + 1 + distinct % _COLOUR_MODULUS)
     for label, colour in enumerate(_PURE_COLOURS, 1):
         labels[distinct == colour] = label
     if len(np.unique(labels)) < len(labels):
@@ -93,33 +76,3 @@ def from_layers(layers: np.ndarray) -> np.ndarray:
 def _check_count(count: int) -> None:
     if count > MAX_LABELS:
         raise ValueError(f"it holds {count:,} values, over the limit of {MAX_LABELS:,} labels")
-
-
-def _without_rim(labels: np.ndarray, brightness: np.ndarray) -> np.ndarray:
-    """Give an anti-aliased rim to the nearer of the two labels that it blends. Other maps stay as they are.
-
-    A rim's levels fill no patch of 3x3, and most of its pixels lie close to a level that does, between a darker and a
-    brighter neighbour. Thin classes and scribbles have only one kind of neighbour.
-    """
-    levels, first = np.unique(labels, return_index=True)
-    shades = brightness.flat[first].astype(int)
-    if len(levels) < 2 + _FEWEST_RIM_LEVELS or np.ptp(shades) < _LEAST_CONTRAST:
-        return labels
-    from scipy import ndimage
-
-    darkest, brightest = ndimage.minimum_filter(brightness, 3), ndimage.maximum_filter(brightness, 3)
-    flat = np.isin(levels, labels[darkest == brightest])
-    # Lines can be too thin to fill a patch, or to reach the full white of their paint.
-    if thin := flat.sum() == 1 and len(levels) >= _FEWEST_LINE_LEVELS:
-        flat[np.abs(shades - shades[flat]).argmax()] = True
-    rim = ~np.isin(labels, levels[flat])
-    blended = (darkest < brightness) & (brightness < brightest) & ndimage.maximum_filter(~rim, 2 * _RIM_WIDTH + 1)
-    if np.sum(~flat) < max(_FEWEST_RIM_LEVELS, flat.sum()) or blended[rim].mean() < 0.5:
-        return labels
-    if flat.sum() == 2 and np.ptp(shades[flat]) >= _LEAST_CONTRAST:
-        dark, light = levels[flat][np.argsort(shades[flat])]
-        light = _WHITE if thin and labels is brightness else light
-        return np.where(brightness < shades[flat].mean(), dark, light).astype(labels.dtype)
-    if labels.squeeze().ndim > 2:
-        return labels  # the small parcels of an atlas look much the same
-    raise ValueError(f"the edges between its {flat.sum()} labels are smoothed; save it without anti-aliasing")

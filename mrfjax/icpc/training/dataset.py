@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from mrfjax.core.grid import Shape
+from mrfjax.core.label_maps import whole_labels
 from mrfjax.core.settings import as_spacing
 from mrfjax.icpc.grey import RGB, as_array, as_colour, channels_first
 from mrfjax.icpc.grey_range import GreyRange
@@ -88,12 +89,10 @@ class Dataset:
         image = np.asarray(as_colour(image) if self.colour else image)
         if truth.shape != image.shape[1:]:
             raise ValueError(f"image {index} has shape {image.shape[1:]}, but its label map has {truth.shape}")
-        with np.errstate(invalid="ignore"):
-            whole = truth.astype(np.int32)
-        if (whole != truth).any():
-            raise ValueError(
-                f"label map {index} holds {truth[whole != truth][0]}; expected whole numbers that fit in 32 bits"
-            )
+        try:
+            whole = whole_labels(truth).astype(np.int32)
+        except ValueError as error:
+            raise ValueError(f"label map {index}: {error}") from None
         return Example(image, whole, np.isfinite(image).all(axis=0) & (whole != self.unlabelled))
 
     def survey(self) -> dict[int, Summary]:

@@ -48,7 +48,8 @@ def fit(
         images: a sequence of images, which may differ in size, or one array that stacks them on its first
             axis. They are read one at a time, once for each stage, so a sequence may load them on demand.
             Pixels that are NaN or infinite are left out.
-        labels: a map of whole numbers for each image. Predictions use the same values.
+        labels: a map of whole numbers for each image. Predictions use the same values. An anti-aliased rim
+            goes to the nearer of its two labels, as in a file.
         recipe: the settings; by default `default()`.
         key: decides all randomness.
         spacing: the distance between neighbours along each axis, for all images or for each; by default 1.

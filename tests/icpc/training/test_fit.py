@@ -5,6 +5,7 @@ import equinox as eqx
 import jax
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from mrfjax import icpc
 from tests.icpc import plain
@@ -56,6 +57,13 @@ def test_storage_scale_and_offset_do_not_change_the_labels(change):
 @pytest.mark.parametrize("values", [(0, 10, 20), (-5, 255, 70000)])
 def test_label_values_are_the_users_own(values):
     np.testing.assert_array_equal(labels_from(IMAGES, np.take(values, LABELS)), np.take(values, labels_from(IMAGES)))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_an_anti_aliased_mask_is_two_classes(dtype):
+    soft = np.rint(ndimage.gaussian_filter(255.0 * (LABELS == 2), (0, 0.6, 0.6))).astype(dtype)
+    assert len(np.unique(soft)) > 8
+    np.testing.assert_array_equal(labels_from(IMAGES, soft), labels_from(IMAGES, 255 * (soft > 127)))
 
 
 def test_images_may_differ_in_size_and_lack_a_class():
