@@ -2,11 +2,10 @@
 
 python -m mrfjax.experiments.benchmarks.icpc_recipes STUDY DATA, with train/ and test/ in DATA. The studies:
 `choice` cross-validates the default recipe and its variants, and never opens test/; `sizes` trains it on 5, 10
-and all images; `classifiers` shows what each classifier gains from context; `effort` trades time for accuracy.
+and all images; `classifiers` shows what each classifier gains from context.
 """
 
 import argparse
-import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,8 @@ import numpy as np
 
 from mrfjax import icpc
 
-from .icpc_data import error_percent, mean_jaccard, overlaps, read_pairs, read_split, scores
-from .measure import print_table, timed
+from .icpc_data import error_percent, mean_jaccard, overlaps, read_pairs, read_split
+from .measure import print_table
 
 _FOLDS = 3
 
@@ -53,22 +52,13 @@ def choice(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
 
 
 def sizes(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
-    (images, labels), (tests, truth) = read_split(data / "train"), read_split(data / "test")
-    order = np.random.default_rng(0).permutation(len(images))
+    (images, labels), (tests, truth) = read_pairs(data / "train"), read_pairs(data / "test")
+    order, canvas = np.random.default_rng(0).permutation(len(images)), np.max([one.shape for one in tests], axis=0)
     for count in map(int, only or (5, 10, len(images))):
-        chosen = np.sort(order[:count])
-        yield {"training images": count} | scores(run(icpc.default(), images[chosen], labels[chosen], tests)[1], truth)
-
-
-def effort(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
-    """The images may differ in size."""
-    training, (tests, truth) = read_pairs(data / "train"), read_pairs(data / "test")
-    canvas = np.max([image.shape for image in tests], axis=0)
-    for factor in map(float, only or (1, 4)):
-        fit = functools.partial(icpc.fit, *training, icpc.default(effort=factor), key=jax.random.key(0))
-        trained = timed(fit, repeats=0)
-        found = [icpc.predict(trained.result, image, canvas=canvas).labels for image in tests]
-        yield {"effort": factor, "training, s": trained.best} | overlaps(found, truth)
+        chosen = ([part[index] for index in np.sort(order[:count])] for part in (images, labels))
+        model = icpc.fit(next(chosen), next(chosen), key=jax.random.key(0))
+        found = [icpc.predict(model, image, canvas=canvas).labels for image in tests]
+        yield {"training images": count} | overlaps(found, truth)
 
 
 def classifiers(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
@@ -97,7 +87,7 @@ def classifiers(data: Path, only: list[str] | None) -> Iterator[dict[str, Any]]:
 
 
 def main() -> None:
-    studies = {"choice": choice, "sizes": sizes, "classifiers": classifiers, "effort": effort}
+    studies = {"choice": choice, "sizes": sizes, "classifiers": classifiers}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("data", type=Path)

@@ -1,10 +1,11 @@
 """The default ICPC recipe on many classes, and on very large images.
 
-python -m mrfjax.experiments.benchmarks.icpc_scale classes|picture|volume
+python -m mrfjax.experiments.benchmarks.icpc_scale classes|moving-classes|picture|volume
 """
 
 import argparse
 import functools
+import time
 from typing import Any
 
 import jax
@@ -13,28 +14,34 @@ from scipy import spatial
 
 from mrfjax import icpc
 
-from .icpc_data import error_percent
+from .icpc_data import error_percent, overlaps
 from .measure import in_fresh_process, print_table, timed
 
 _NOISE = 12
-_CONTRAST = 30
+_GREYS, _GREY_RANGE = 5, (30, 230)
 _JITTER = 0.03  # How far the regions move from one image to the next, as a share of its size.
 
 
-def regions(seed: int, shape: tuple[int, ...], num_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """An 8-bit image of Voronoi cells, of which every fifth has the same grey value, and its labels."""
-    random = np.random.default_rng(seed)
-    centres = np.random.default_rng(0).random((num_classes, len(shape)))
+def regions(seed: int, shape: tuple[int, ...], num_classes: int, moving: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """An 8-bit image of Voronoi cells, and its labels.
+
+    Either they lie anywhere and each has its own grey value, or they keep their places and every fifth is alike.
+    """
+    random, greys = np.random.default_rng(seed), num_classes if moving else _GREYS
+    centres = np.random.default_rng(seed if moving else 0).random((num_classes, len(shape)))
     places = np.moveaxis(np.indices(shape), 0, -1) / shape
     _, labels = spatial.KDTree(random.normal(centres, _JITTER)).query(places)
-    return random.normal(_CONTRAST * (2 + labels % 5), _NOISE).clip(0, 255).astype(np.uint8), labels
+    means = np.linspace(*_GREY_RANGE, greys)[labels % greys]
+    return random.normal(means, _NOISE).clip(0, 255).astype(np.uint8), labels
 
 
-def many_classes() -> dict[str, Any]:
-    images, labels = zip(*(regions(seed, (512, 512), 15) for seed in range(1, 5)), strict=True)
-    fit = timed(functools.partial(icpc.fit, images[:3], labels[:3], key=jax.random.key(0)), repeats=0)
-    run = timed(lambda: icpc.predict(fit.result, images[3]).labels, repeats=0)
-    return {"training, s": fit.best, "prediction, s": run.best, "error, %": error_percent(run.result, labels[3])}
+def many_classes(moving: bool) -> list[dict[str, Any]]:
+    images, labels = zip(*(regions(seed, (512, 512), 15, moving) for seed in range(1, 8)), strict=True)
+    start = time.process_time()
+    model = icpc.fit(images[:3], labels[:3], key=jax.random.key(0))
+    row = {"training, CPU s": time.process_time() - start, "strides": model.strides}
+    found = np.stack([icpc.predict(model, image).labels for image in images[3:]])
+    return [row | {"error, %": error_percent(found, np.stack(labels[3:]))} | overlaps(found, labels[3:])]
 
 
 def predict_tiled(model: icpc.Model, tile: np.ndarray, side: int) -> dict[str, Any]:
@@ -52,8 +59,9 @@ def large(shape: tuple[int, ...], sides: tuple[int, ...]) -> list[dict[str, Any]
 
 
 def main() -> None:
-    cases = {
-        "classes": lambda: [many_classes()],
+    cases: dict[str, Any] = {
+        "classes": functools.partial(many_classes, moving=False),
+        "moving-classes": functools.partial(many_classes, moving=True),
         "picture": lambda: large((128, 128), (4096, 8192)),
         "volume": lambda: large((64, 64, 64), (512,)),
     }
