@@ -38,13 +38,15 @@ class Standardised(eqx.Module):
         return ((values - origin) / xp.where(unit > 0, unit, 1)).clip(-_BRIGHTEST, _BRIGHTEST).astype(np.float32)
 
 
-def mean_and_spread(image: Array | np.ndarray) -> tuple[Any, Any]:
-    """Of each channel's finite pixels."""
+def normalised(image: Array | np.ndarray, colour: bool) -> Standardised:
+    """With zero mean and unit variance in each channel's finite pixels."""
     xp, axes = library(image), tuple(range(1, image.ndim))
     sums = [(xp.nansum(part, axes, keepdims=True), (~xp.isnan(part[0])).sum()) for part in _parts(image)]
     count = xp.maximum(sum(count for _, count in sums), 1)
     mean = sum(total for total, _ in sums) / count
-    return mean.ravel(), xp.sqrt(sum(xp.nansum((part - mean) ** 2, axes) for part in _parts(image)) / count)
+    spread = xp.sqrt(sum(xp.nansum((part - mean) ** 2, axes) for part in _parts(image)) / count)
+    # With its mean, a slide loses its tint. One scale for all colours keeps the hue of what stands out from it.
+    return Standardised(image, mean.ravel(), spread.mean() if colour else spread)
 
 
 def as_array(values: ArrayLike, name: str) -> Array | np.ndarray:

@@ -12,7 +12,7 @@ from mrfjax.core.summary import summary
 from mrfjax.icpc.classifiers.base import Rule
 from mrfjax.icpc.classifiers.reductions import Projection
 from mrfjax.icpc.features.context import WideContext
-from mrfjax.icpc.grey import Standardised, as_colour, channels_first, library, mean_and_spread
+from mrfjax.icpc.grey import Standardised, as_colour, channels_first, library, normalised
 from mrfjax.icpc.grey_range import GreyRange
 from mrfjax.icpc.parts import Fitted, Part, floats, single
 from mrfjax.icpc.recipe import Recipe
@@ -86,24 +86,25 @@ class Model(Part):
     def grey(self, image: Float[Array | np.ndarray, "channels *grid"], gain: Any = 1.0) -> Standardised:
         """The values that features are made from, of about unit spread."""
         if self.normalised:
-            mean, spread = mean_and_spread(image)
-            # Colours share one scale, which keeps the hue that tells one stain from another.
-            return Standardised(image, *((mean.mean(), spread.mean()) if self.colour else (mean, spread)))
+            return normalised(image, self.colour)
         xp = library((self.origin, gain))
         return Standardised(image, xp.asarray(self.origin, float) / gain, xp.asarray(self.unit, float) / gain)
 
-    def zooms(self, spacing: Spacing, stride: int = 1) -> tuple[float, ...]:
-        """The pixels of a stage's grid for each pixel of an image, along each axis.
 
-        Wide context works at the model's spacing, and its strides spare an axis that is coarse already.
-        Labels are taken on the image's own grid.
-        """
-        if not isinstance(self.recipe.context, WideContext):
-            return (1.0,) * self.ndim
-        ratios = np.divide(spacing, self.spacing)
-        if math.prod(ratios) > _MAX_ENLARGEMENT:
-            raise ValueError(
-                f"the spacing is {spacing}, but the model was trained at {self.spacing}; expected the same units"
-            )
-        ratios[np.abs(ratios - 1) < _SAME_SPACING] = 1
-        return floats(ratios / np.maximum(1, np.rint(stride * min(self.spacing) / np.array(self.spacing))))
+def zooms_for(model: Model, spacing: Spacing, stride: int = 1) -> tuple[float, ...]:
+    """The pixels of a stage's grid for each pixel of an image, along each axis.
+
+    Wide context works at the model's spacing, and its strides spare an axis that is coarse already.
+    Labels are taken on the image's own grid.
+    """
+    if not isinstance(model.recipe.context, WideContext):
+        return (1.0,) * model.ndim
+    ratios = [own / usual for own, usual in zip(spacing, model.spacing, strict=True)]
+    if math.prod(ratios) > _MAX_ENLARGEMENT:
+        raise ValueError(
+            f"the spacing is {spacing}, but the model was trained at {model.spacing}; expected the same units"
+        )
+    return tuple(
+        (1 if abs(ratio - 1) < _SAME_SPACING else ratio) / max(1, round(stride * min(model.spacing) / usual))
+        for ratio, usual in zip(ratios, model.spacing, strict=True)
+    )

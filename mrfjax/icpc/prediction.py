@@ -21,12 +21,14 @@ from mrfjax.core.summary import summary
 from mrfjax.core.values import is_concrete
 from mrfjax.icpc.features.context import LabelContext
 from mrfjax.icpc.iteration import cascade, cycles
-from mrfjax.icpc.iteration.blocks import PIXELS_PER_BLOCK
+from mrfjax.icpc.iteration.blocks import PIXELS_PER_BLOCK, longest_side
 from mrfjax.icpc.iteration.orders import Schedule
 from mrfjax.icpc.iteration.pyramid import Pyramid
 from mrfjax.icpc.iteration.stages import Stages
 from mrfjax.icpc.iteration.streaming import StreamedStages
 from mrfjax.icpc.model import Model
+
+_STREAMED_PARTS = 4  # Beside a result that may fill the memory, smaller blocks are worth their overlap.
 
 
 class Prediction(eqx.Module):
@@ -77,8 +79,8 @@ def predict(
             in the order of the visits. The cycles take the rows of a 2-D array in turn, over and over.
         max_steps: the most cycles or rounds to run.
         block_size: the longest side of the blocks in which a large image is filtered. It affects only memory
-            and time. By default a block has about 8 million pixels. With wide context, the results for
-            a larger image are NumPy arrays, and nothing else of that size is held.
+            and time. By default a block has about 8 million pixels. With wide context, a larger image is
+            taken in smaller blocks, its results are NumPy arrays, and nothing else of that size is held.
         canvas: a shape to pad the image to. Without a mesh, images on one canvas share their compiled
             programs. It changes no result, except that a `Function` sees the padding.
         mesh: devices that each take a slab of the first axis, and all hold the model. The result is that of one device.
@@ -105,6 +107,7 @@ def predict(
     grey, mesh = model.grey(channels, gain), devices.in_a_row(mesh)
     large = math.prod(shape) > (block_size ** len(shape) if block_size else PIXELS_PER_BLOCK)
     if large and schedule is None and mesh is None and is_concrete((model, grey, jnp.zeros(()))):
+        block_size = block_size or longest_side(PIXELS_PER_BLOCK // _STREAMED_PARTS, len(shape))
         return _run(model, grey, None, (StreamedStages, spacing, shape, block_size, None), max_steps, progress)
     whole = devices.handed_out(grid.pad_to(grey[:], canvas, np.nan), mesh, 1)
     # Between programs, a grid that does not divide evenly would be gathered.

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 
@@ -21,7 +21,7 @@ from mrfjax.icpc.parts import Part
 from mrfjax.icpc.training.augmentation import Augmentation
 
 # Of the default recipe:
-_SAMPLES = 400_000  # About a thousand from each copy. More copies help where more samples of each do not.
+_SAMPLES = 300_000  # Under a thousand from each copy. More copies help where more samples of each do not.
 _MIN_DOUBT = 0.005  # Nine pixels in ten of a radiograph are then settled before the finest grid.
 _MAX_MAPS = 4  # With 15 classes, that halves the vectors, at no loss of accuracy.
 
@@ -29,6 +29,13 @@ _MAX_MAPS = 4  # With 15 classes, that halves the vectors, at no loss of accurac
 def _features(features: Any) -> tuple[Feature, ...]:
     listed = features if isinstance(features, Iterable) else [features]
     return tuple(Function(f) if callable(f) and not isinstance(f, Part | type) else f for f in listed)
+
+
+class Sight(NamedTuple):
+    """What decides a pixel's vector. Recipes that agree on it share their compiled programs."""
+
+    features: Sequence[Feature]
+    context: Context
 
 
 class Recipe(Part):
@@ -43,6 +50,8 @@ class Recipe(Part):
         normalise: whether to give each image zero mean and unit variance. None does so if that makes the
             classes of the training images more alike.
         max_samples: the most pixels that a stage learns from. Their vectors never take more than 1 GiB.
+        validate: whether position, and coarse grids that were not asked for, are left out unless they hold up on
+            held-out images.
     """
 
     features: Sequence[Feature] = eqx.field(converter=_features, default=(Position(), Neighbourhood()))
@@ -52,6 +61,7 @@ class Recipe(Part):
     augmentation: Augmentation | None = None
     normalise: bool | None = eqx.field(static=True, default=False)
     max_samples: int = eqx.field(static=True, default=1 << 22)
+    validate: bool = eqx.field(static=True, converter=bool, default=False)
 
     def __check_init__(self) -> None:
         require_count("the number of features", len(self.features))
@@ -66,6 +76,10 @@ class Recipe(Part):
         for name, part, kind, example in expected:
             if not isinstance(part, kind):
                 raise ValueError(f"{name} is {part!r}; expected an object such as icpc.{example}")
+
+    @property
+    def sight(self) -> Sight:
+        return Sight(self.features, self.context)
 
     def replace(self, **changes: Any) -> "Recipe":
         """This recipe with some of its attributes changed."""
@@ -100,7 +114,7 @@ def default(position: bool = True, *, classifier: Classifier | None = None, effo
     """The most accurate recipe: networks that refine each other's probabilities, from coarse to fine.
 
     Args:
-        position: whether a pixel's place in the image is a feature.
+        position: whether a pixel's place in the image is a feature, if that helps on held-out images.
         classifier: replaces the network.
         effort: multiplies the copies, the samples and the networks' steps, and with them the time of training.
     """
@@ -113,4 +127,5 @@ def default(position: bool = True, *, classifier: Classifier | None = None, effo
         augmentation=Augmentation(copies=round(effort * Augmentation.copies)),
         normalise=None,
         max_samples=round(effort * _SAMPLES),
+        validate=True,
     )

@@ -69,8 +69,8 @@ def test_scribbled_scans_train_in_millimetres_and_give_probabilities(mrfjax, mon
         ("", icpc.default()),
         (
             "--effort 2.5",
-            icpc.default(classifier=icpc.MLP(max_steps=10_000)).replace(
-                augmentation=icpc.Augmentation(1000), max_samples=10**6
+            icpc.default(classifier=icpc.MLP(max_steps=7500)).replace(
+                augmentation=icpc.Augmentation(1000), max_samples=750_000
             ),
         ),
         ("--no-position --classifier svm", icpc.default(position=False, classifier=icpc.SVM())),

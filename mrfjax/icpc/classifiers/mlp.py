@@ -51,9 +51,9 @@ class MLP(Classifier):
 
     hidden: Sequence[int] = eqx.field(static=True, converter=tuple, default=(128, 64))
     epochs: float = eqx.field(static=True, converter=float, default=10.0)
-    max_steps: int = eqx.field(static=True, default=4000)
+    max_steps: int = eqx.field(static=True, default=3000)
     batch_size: int = eqx.field(static=True, default=512)
-    learning_rate: float = eqx.field(static=True, converter=float, default=4e-3)
+    learning_rate: float = eqx.field(static=True, converter=float, default=1e-2)
     sparsity: float = eqx.field(static=True, converter=float, default=30.0)
 
     def __check_init__(self) -> None:
@@ -73,8 +73,10 @@ class MLP(Classifier):
         random = generator(key)
         moments = Moments.of(Samples(vectors[:_ROWS_FOR_MOMENTS], classes[:_ROWS_FOR_MOMENTS], num_classes))
         # Neighbouring features are strongly correlated, and gradient descent is much faster without that.
-        variances, axes = moments.principal_axes()
-        sphere = (axes / np.sqrt(variances + _RIDGE)).astype(np.float32)
+        # Whitening within the classes, as the paper does, also stretches the directions that part them.
+        _, axes = moments.principal_axes()
+        variances, turn = np.linalg.eigh(axes.T @ moments.within @ axes)
+        sphere = (axes @ turn / np.sqrt(variances + _RIDGE)).astype(np.float32)
         mean = moments.mean.astype(np.float32)
         inputs = np.empty((len(vectors), sphere.shape[1]), np.float32)
         for start in range(0, len(vectors), _ROWS_FOR_MOMENTS):

@@ -18,7 +18,7 @@ from mrfjax.core.xla import batch_size
 from mrfjax.icpc.features.base import View
 from mrfjax.icpc.features.filters import Maps, Reader, joined
 from mrfjax.icpc.model import Model
-from mrfjax.icpc.recipe import Recipe
+from mrfjax.icpc.recipe import Recipe, Sight
 
 Carry = TypeVar("Carry")
 
@@ -39,7 +39,9 @@ class Blocks(NamedTuple):
         cls, recipe: Recipe, shape: Shape, spacing: tuple[float, ...], size: int | None, mesh: Mesh | None
     ) -> "Blocks":
         """Cores of equal shape, at most `size` pixels long, or one for the whole part if that is no larger."""
-        size = size or min(_LONGEST_BLOCK, round(PIXELS_PER_BLOCK ** (1 / len(shape))))
+        size = size or longest_side(PIXELS_PER_BLOCK, len(shape))
+        if mesh is None and max(shape) <= size:
+            return cls(Slabs(None, shape), shape, shape)
         reaches = [
             math.ceil(min(length, max(part.reach(step) for part in (*recipe.features, recipe.context))))
             for length, step in zip(shape, spacing, strict=True)
@@ -67,6 +69,11 @@ class Blocks(NamedTuple):
         return start, corner, own
 
 
+def longest_side(num_pixels: int, ndim: int) -> int:
+    """Of a block with at most about so many pixels."""
+    return min(_LONGEST_BLOCK, round(num_pixels ** (1 / ndim)))
+
+
 def pixels_per_batch(num_pixels: int) -> int:
     """How many pixels a classifier gets at once."""
     return min(num_pixels, batch_size(_PIXELS_PER_BATCH))
@@ -74,19 +81,21 @@ def pixels_per_batch(num_pixels: int) -> int:
 
 def num_values(model: Model, *, with_context: bool) -> int:
     """The length of a stage's vectors."""
-
-    def read(image: Array, probabilities: Array) -> Array:
-        view = View(image, *jnp.ones((3, model.ndim), jnp.float32))
-        return reader(model.recipe, view, probabilities if with_context else None)(jnp.zeros(1, jnp.int32))
-
     sizes = (len(model.origin), len(model.label_values))
-    return len(jax.eval_shape(read, *(jax.ShapeDtypeStruct((n, *(32,) * model.ndim), np.float32) for n in sizes)))
+    image, probabilities = (jax.ShapeDtypeStruct((size, *(32,) * model.ndim), np.float32) for size in sizes)
+    return len(_first_vector.eval_shape(model.recipe.sight, image, probabilities if with_context else None))
 
 
-def reader(recipe: Recipe, view: View, probabilities: Maps | None = None) -> Reader:
+@jax.jit
+def _first_vector(sight: Sight, image: Maps, probabilities: Maps | None) -> Array:
+    view = View(image, *jnp.ones((3, image.ndim - 1), jnp.float32))
+    return reader(sight, view, probabilities)(jnp.zeros(1, jnp.int32))
+
+
+def reader(sight: Sight | Recipe, view: View, probabilities: Maps | None = None) -> Reader:
     """The context, if there are probabilities to take it from, and then the features."""
-    context = [] if probabilities is None else [recipe.context(view, probabilities)]
-    read = joined(context + [feature(view) for feature in recipe.features])
+    context = [] if probabilities is None else [sight.context(view, probabilities)]
+    read = joined(context + [feature(view) for feature in sight.features])
 
     def finite(pixels: Array) -> Array:
         values = read(pixels)
@@ -96,7 +105,7 @@ def reader(recipe: Recipe, view: View, probabilities: Maps | None = None) -> Rea
 
 
 def fold_vectors(
-    recipe: Recipe,
+    sight: Sight,
     blocks: Blocks,
     view: View,
     probabilities: Maps | None,
@@ -113,7 +122,7 @@ def fold_vectors(
             return lax.dynamic_slice(maps, (jnp.int32(0), *corner), (len(maps), *blocks.window))
 
         part = view.part(cut(view.image), corner)
-        read = reader(recipe, part, None if probabilities is None else cut(probabilities))
+        read = reader(sight, part, None if probabilities is None else cut(probabilities))
 
         def batch(carry: Carry, pixels: Array, valid: Array) -> Carry:
             places = tuple(at + first for at, first in zip(coordinates(pixels, blocks.window), corner, strict=True))

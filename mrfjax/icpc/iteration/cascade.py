@@ -12,16 +12,7 @@ import numpy as np
 from mrfjax.core import loop
 from mrfjax.core.loop import Iterate, Progress, Status
 from mrfjax.core.values import is_concrete
-from mrfjax.icpc.iteration.pyramid import Level
 from mrfjax.icpc.iteration.stages import Stages
-
-
-def posterior_after(stages: Stages, count: int) -> Level | None:
-    """The result of the first `count` stages."""
-    posterior = None
-    for index in range(count):
-        posterior = stages.classify(index, posterior)
-    return posterior
 
 
 def iterate(stages: Stages, max_steps: int, progress: Progress | None) -> Iterate:

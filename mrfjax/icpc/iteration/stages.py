@@ -13,13 +13,13 @@ from jaxtyping import Array, Bool
 from mrfjax.core import grid
 from mrfjax.energies.labelwise import least, likeliest
 from mrfjax.icpc.features.base import View
-from mrfjax.icpc.features.context import WideContext
+from mrfjax.icpc.features.context import Context, WideContext
 from mrfjax.icpc.features.filters import Maps
 from mrfjax.icpc.iteration.blocks import Blocks, fold_vectors
 from mrfjax.icpc.iteration.islands import without_islands
 from mrfjax.icpc.iteration.pyramid import Level, Pyramid, Zooms
-from mrfjax.icpc.model import Model, Stage
-from mrfjax.icpc.recipe import Recipe
+from mrfjax.icpc.model import Model, Stage, zooms_for
+from mrfjax.icpc.recipe import Sight
 
 
 class Inputs(NamedTuple):
@@ -43,7 +43,7 @@ class Stages:
         self.model, self.image, self.block_size = model, image, block_size
 
     def zooms(self, index: int) -> Zooms:
-        return self.model.zooms(self.image.spacing, self.model.strides[index])
+        return zooms_for(self.model, self.image.spacing, self.model.strides[index])
 
     def blocks(self, zooms: Zooms) -> Blocks:
         spacing = tuple(np.divide(self.image.spacing, zooms))
@@ -70,7 +70,7 @@ class Stages:
         return 1
 
     def apply(self, index: int, inputs: Inputs, wanted: Array | None = None) -> Maps:
-        return _apply(self.model.recipe, self.model.stages[index], len(self.model.label_values), *inputs, wanted)
+        return _apply(self.model.recipe.sight, self.model.stages[index], len(self.model.label_values), *inputs, wanted)
 
     def pruned(self, index: int, probabilities: Maps) -> Level:
         if self.model.connected and self.model.strides[index] > 1:
@@ -90,12 +90,12 @@ class Stages:
 
 
 @jax.jit
-def uncertain(recipe: Recipe, view: View, before: Maps | None) -> Bool[Array, "*grid"]:
+def uncertain(context: Context, view: View, before: Maps | None) -> Bool[Array, "*grid"]:
     """The pixels that a stage classifies."""
     there = ~jnp.isnan(view.image[0])
-    if before is None or not isinstance(recipe.context, WideContext) or not recipe.context.min_doubt:
+    if before is None or not isinstance(context, WideContext) or not context.min_doubt:
         return there
-    return there & ~(-least(lambda label: -before[label], len(before)) > 1 - recipe.context.min_doubt)
+    return there & ~(-least(lambda label: -before[label], len(before)) > 1 - context.min_doubt)
 
 
 @jax.jit
@@ -108,7 +108,7 @@ def decide(label_values: Array, grey: Maps, maps: Maps) -> Decision:
 
 @functools.partial(jax.jit, static_argnames=("num_classes", "blocks"))
 def _apply(
-    recipe: Recipe,
+    sight: Sight,
     stage: Stage,
     num_classes: int,
     blocks: Blocks,
@@ -125,8 +125,8 @@ def _apply(
     def renew(old: Maps, image: Maps) -> Maps:
         part, context = view.part(image, slabs.corner), None if before is None else old
         start = jnp.where(jnp.isnan(image[:1]), jnp.nan, old).reshape(num_classes, -1)
-        chosen = uncertain(recipe, part, context) & (slabs.own if wanted is None else wanted)
-        return fold_vectors(recipe, blocks, part, context, chosen, classify, start).reshape(old.shape)
+        chosen = uncertain(sight.context, part, context) & (slabs.own if wanted is None else wanted)
+        return fold_vectors(sight, blocks, part, context, chosen, classify, start).reshape(old.shape)
 
     unknown = jnp.zeros((num_classes, *slabs.shape), jnp.float32)
     return slabs.update(renew, unknown if before is None else before, view.image)

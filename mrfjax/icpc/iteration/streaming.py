@@ -1,6 +1,6 @@
 """The stages on an image so large that only a block of it is on the device at a time.
 
-Besides its result, this holds one block's work, the coarser grids, and the blocks that wait to be written.
+Besides its result, this holds one block's work, the coarser grids, and the rims of blocks that wait to be written.
 """
 
 import collections
@@ -32,10 +32,11 @@ class StreamedStages(Stages):
         blocks, grey, result = self.blocks(zooms), self._grey(zooms), self._room(posterior, zooms)
         window, counts = blocks.window, blocks.counts
         whole = Blocks(Slabs(None, window), window, window)
-        # A block is written once the last block that sees it has been read.
-        seen = np.ceil(np.subtract(window, blocks.core) / 2 / blocks.core).astype(int)
+        # Later blocks see the far rims of a block's core, so those are written once the last of them has been read.
+        rims = -(np.subtract(blocks.core, window) // 2)
+        seen, inner = -(-rims // blocks.core), np.maximum(blocks.core - rims, 0)
         lag = sum(steps * math.prod(counts[axis + 1 :]) for axis, steps in enumerate(seen))
-        waiting: collections.deque[tuple[np.ndarray, np.ndarray]] = collections.deque()
+        waiting: collections.deque[list[tuple[np.ndarray, np.ndarray]]] = collections.deque()
         for number in range(math.prod(counts)):
             if number:
                 yield None
@@ -44,10 +45,15 @@ class StreamedStages(Stages):
             view = self.view(image, zooms).part(image, corner.astype(np.float32))
             before = None if posterior is None else self.image.window(posterior, zooms, corner, window)
             found = np.asarray(self.apply(index, Inputs(whole, view, before), own))
-            waiting.append((start, found[box(start - corner, blocks.core)].copy()))
+            target, core = result[box(start, blocks.core)], found[box(start - corner, blocks.core)]
+            waiting.append([])
+            for axis, length in enumerate(inner, 1):
+                (target, place), (core, rim) = (np.split(one, [length], axis) for one in (target, core))
+                waiting[-1].append((place, rim.copy()))
+            target[...] = core
             while len(waiting) > (lag if number + 1 < math.prod(counts) else 0):
-                start, core = waiting.popleft()
-                result[box(start, blocks.core)] = core
+                for place, rim in waiting.popleft():
+                    place[...] = rim
         yield Level(np.asarray(self.pruned(index, result).maps), zooms)
 
     def decide(self, posterior: Level, *, final: bool) -> Decision:

@@ -1,6 +1,7 @@
 """The user's training images: checked, summarised, and read again whenever they are needed."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable, Sequence, Sized
 from typing import Any, NamedTuple
@@ -56,6 +57,8 @@ class Dataset:
     labels: Sequence[ArrayLike]
     channel_axis: int | None
     unlabelled: int | None
+    spacing: Any = None
+    """As it was given: one for all examples, or one for each."""
     colour: bool = False
     """Whether they are pictures, of which grey ones count as three equal channels."""
 
@@ -64,8 +67,9 @@ class Dataset:
         cls,
         images: Iterable[Any],
         labels: Iterable[Any],
-        channel_axis: int | None,
-        unlabelled: int | None,
+        channel_axis: int | None = None,
+        unlabelled: int | None = None,
+        spacing: Any = None,
         colour: bool = False,
     ) -> "Dataset":
         if getattr(labels, "ndim", None) == 2:
@@ -75,7 +79,7 @@ class Dataset:
             raise ValueError(
                 f"got {len(first)} images and {len(second)} label maps; expected as many of each, and at least one"
             )
-        dataset = cls(first, second, channel_axis, unlabelled)
+        dataset = cls(first, second, channel_axis, unlabelled, spacing)
         if channel_axis is None:
             return dataset
         loaded = (dataset[index].image for index in range(len(first)))
@@ -95,8 +99,9 @@ class Dataset:
             raise ValueError(f"label map {index}: {error}") from None
         return Example(image, whole, np.isfinite(image).all(axis=0) & (whole != self.unlabelled))
 
-    def survey(self) -> dict[int, Summary]:
-        """Check every example, and summarise those that have a labelled pixel."""
+    @functools.cached_property
+    def summaries(self) -> dict[int, Summary]:
+        """Of the examples that have a labelled pixel, by index. Every example is checked on the way."""
         summaries = {}
         for index in range(len(self.images)):
             example = self[index]
@@ -111,12 +116,13 @@ class Dataset:
             raise ValueError("every training pixel is unlabelled, NaN or infinite; expected some to learn from")
         return summaries
 
-    def connected(self, summaries: dict[int, Summary], values: np.ndarray) -> tuple[int, ...]:
+    def connected(self) -> tuple[int, ...]:
         """The classes, bar the commonest, that are one region in all fully labelled examples, and in enough."""
         from scipy import ndimage
 
+        values = self.label_values
         seen, whole, pixels = np.zeros((3, len(values)), int)
-        for index, summary in summaries.items():
+        for index, summary in self.summaries.items():
             _, labels, labelled = self[index]
             along = np.ix_(*(np.arange(_THUMBNAIL) * size // _THUMBNAIL for size in labels.shape))
             for value in summary.class_means if (labels != self.unlabelled).all() else ():
@@ -128,40 +134,43 @@ class Dataset:
         found = np.flatnonzero((whole == seen) & (seen >= _ENOUGH_IMAGES))
         return tuple(found[found != pixels.argmax()].tolist())
 
-    def spacings(self, spacing: Sequence[float] | Sequence[Sequence[float]] | None, ndim: int) -> list[Spacing]:
-        """A spacing for each example, from one for all or one for each."""
-        given: Any = (1.0,) * ndim if spacing is None else spacing
+    @functools.cached_property
+    def spacings(self) -> list[Spacing]:
+        ndim = len(next(iter(self.summaries.values())).shape)
+        given: Any = (1.0,) * ndim if self.spacing is None else self.spacing
         if not np.iterable(given) or not any(isinstance(item, Sized) for item in given):
             given = [given] * len(self.images)
         if len(given) != len(self.images):
             raise ValueError(f"got {len(given)} spacings for {len(self.images)} images; expected one, or one each")
         return [as_spacing(item, ndim) for item in given]
 
+    @property
+    def num_labelled(self) -> int:
+        return sum(summary.num_labelled for summary in self.summaries.values())
 
-def label_values(summaries: Sequence[Summary]) -> np.ndarray:
-    """The labels that occur, in ascending order."""
-    values = sorted({value for summary in summaries for value in summary.class_means})
-    if len(values) > MAX_CLASSES:
-        raise ValueError(f"the label maps hold {len(values):,} different values; expected at most {MAX_CLASSES:,}")
-    return np.array(values, np.int32)
+    @property
+    def label_values(self) -> np.ndarray:
+        """The labels that occur, in ascending order."""
+        values = sorted({value for summary in self.summaries.values() for value in summary.class_means})
+        if len(values) > MAX_CLASSES:
+            raise ValueError(f"the label maps hold {len(values):,} different values; expected at most {MAX_CLASSES:,}")
+        return np.array(values, np.int32)
 
+    def grey_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """A typical grey value, and a power of two near the spread. Whole numbers stay exact in these terms."""
+        origin = np.quantile([one.median for one in self.summaries.values()], 0.5, axis=0, method="lower")
+        spread = np.mean([one.spread + np.abs(one.mean - origin) / 2 for one in self.summaries.values()], axis=0)
+        return origin, 2.0 ** np.rint(np.log2(np.where(spread > 1 / _BRIGHTEST, spread, 1)))
 
-def grey_scale(summaries: Sequence[Summary]) -> tuple[np.ndarray, np.ndarray]:
-    """A typical grey value, and a power of two near the spread. Whole numbers stay exact in these terms."""
-    origin = np.quantile([summary.median for summary in summaries], 0.5, axis=0, method="lower")
-    spread = np.mean([summary.spread + np.abs(summary.mean - origin) / 2 for summary in summaries], axis=0)
-    return origin, 2.0 ** np.rint(np.log2(np.where(spread > 1 / _BRIGHTEST, spread, 1)))
-
-
-def variation(summaries: Sequence[Summary], *, normalised: bool) -> float:
-    """How much a class's mean differs between images, in units of the spread of an image's grey values."""
-    typical = np.mean([summary.spread for summary in summaries], axis=0)
-    means: dict[int, list[np.ndarray]] = {}
-    for summary in summaries:
-        origin, unit = (summary.mean, summary.spread) if normalised else (0, typical)
-        for value, mean in summary.class_means.items():
-            means.setdefault(value, []).append((mean - origin) / np.where(unit > 0, unit, math.inf))
-    return float(np.sqrt(np.mean([np.var(seen, axis=0) for seen in means.values()])))
+    def variation(self, *, normalised: bool) -> float:
+        """How much a class's mean differs between images, in units of the spread of an image's grey values."""
+        typical = np.mean([summary.spread for summary in self.summaries.values()], axis=0)
+        means: dict[int, list[np.ndarray]] = {}
+        for summary in self.summaries.values():
+            origin, unit = (summary.mean, summary.spread) if normalised else (0, typical)
+            for value, mean in summary.class_means.items():
+                means.setdefault(value, []).append((mean - origin) / np.where(unit > 0, unit, math.inf))
+        return float(np.sqrt(np.mean([np.var(seen, axis=0) for seen in means.values()])))
 
 
 def _indexable(items: Any) -> Sequence[Any]:

@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import numpy as np
@@ -17,14 +17,15 @@ from mrfjax.icpc.classifiers.moments import ROWS_AT_ONCE, Moments, Samples
 from mrfjax.icpc.features.context import OUTSIDE, WideContext
 from mrfjax.icpc.iteration.pyramid import Pyramid
 from mrfjax.icpc.iteration.stages import Stages
-from mrfjax.icpc.model import Model, Spacing, Stage
+from mrfjax.icpc.model import Model, Stage
 from mrfjax.icpc.parts import floats, generator
 from mrfjax.icpc.recipe import Recipe, default
 from mrfjax.icpc.schema import flatten
 from mrfjax.icpc.training import strokes
 from mrfjax.icpc.training.copies import Copies
-from mrfjax.icpc.training.dataset import Dataset, Summary, grey_scale, label_values, variation
+from mrfjax.icpc.training.dataset import Dataset
 from mrfjax.icpc.training.sampling import draw
+from mrfjax.icpc.training.validation import validated
 
 _DOUBT_PER_SHARE = 0.25  # A coarse stage cannot see a speck, and gives it about its prior. That is not yet settled.
 
@@ -68,48 +69,36 @@ def fit(
         flatten(recipe)
     except ValueError as error:
         warnings.warn(f"this model will not be able to be saved: {error}", stacklevel=2)
-    dataset = Dataset.of(images, labels, channel_axis, unlabelled, colour)
-    summaries = dataset.survey()
-    spacings = dataset.spacings(spacing, len(next(iter(summaries.values())).shape))
-    model = _untrained(recipe, dataset, summaries, spacings, calibrated=spacing is not None)
-    least_variation = 0.0
-    listed = list(summaries.values())
-    if isinstance(recipe.context, WideContext) and unlabelled is not None and strokes.worth_propagating(listed):
-        dataset = _with_strokes_propagated(model, dataset, summaries, spacings, jax.random.fold_in(key, 1))
-        model = dataclasses.replace(model, recipe=strokes.recipe_for(model.recipe, listed))
-        least_variation, summaries = strokes.least_variation(listed), dataset.survey()
-    copies = Copies(model, dataset, summaries, spacings, least_variation)
-    steps = itertools.count(1)
+    dataset = Dataset.of(images, labels, channel_axis, unlabelled, spacing, colour)
+    model, random = _untrained(recipe, dataset), generator(key)
+    stroke_key, trial_key, stages_key = jax.random.split(key, 3)
+    if isinstance(recipe.context, WideContext) and unlabelled is not None and strokes.worth_propagating(dataset):
+        model, dataset = strokes.model_for(model, dataset), _with_strokes_propagated(model, dataset, stroke_key)
+    if recipe.validate:
+        model = validated(model, dataset, trial_key)
+    copies, steps = Copies(model, dataset), itertools.count(1)
 
     def report() -> None:
         if callable(progress):
-            progress(next(steps), len(model.strides) * (len(summaries) + 1), len(model.stages) + 1.0)
+            progress(next(steps), len(model.strides) * (len(dataset.summaries) + 1), len(model.stages) + 1.0)
 
-    for stage_key in jax.random.split(key, len(model.strides)):
-        model = _with_next_stage(model, copies, stage_key, report)
+    # Draw the vectors x_i, or (c_i, x_i) with context from the stages so far, and train a classifier on them.
+    for stage_key in jax.random.split(stages_key, len(model.strides)):
+        stage = _fit_stage(model, draw(model, copies, random, report), stage_key)
+        report()
+        model = dataclasses.replace(model, stages=(*model.stages, stage))
     return model
 
 
-def _with_next_stage(model: Model, copies: Copies, key: PRNGKeyArray, report: Callable[[], None]) -> Model:
-    """Draw the vectors x_i, or (c_i, x_i) with context from the stages so far, and train a classifier on them."""
-    draw_key, classifier_key = jax.random.split(key)
-    random = generator(draw_key)
-    samples = draw(model, copies.shuffled(random, report), copies.num_labelled, copies.count, random)
-    stage = _fit_stage(model, samples, classifier_key)
-    report()
-    return dataclasses.replace(model, stages=(*model.stages, stage))
-
-
-def _with_strokes_propagated(
-    model: Model, dataset: Dataset, summaries: dict[int, Summary], spacings: list[Spacing], key: PRNGKeyArray
-) -> Dataset:
+def _with_strokes_propagated(model: Model, dataset: Dataset, key: PRNGKeyArray) -> Dataset:
     """A label for every pixel of each image that has strokes, from a classifier without context."""
     first = dataclasses.replace(model, recipe=model.recipe.replace(augmentation=None), strides=(1, 1))
-    first = _with_next_stage(first, Copies(first, dataset, summaries, spacings), key, lambda: None)
-    values, labels = np.asarray(model.label_values), []
-    for index, spacing in enumerate(spacings):
+    values, random, labels = dataset.label_values, generator(key), []
+    samples = draw(first, Copies(first, dataset), random)
+    first = dataclasses.replace(first, stages=(_fit_stage(first, samples, key),))
+    for index, spacing in enumerate(dataset.spacings):
         image, drawn, labelled = dataset[index]
-        if index in summaries:
+        if index in dataset.summaries:
             grey = model.grey(image)[:]
             stages = Stages(first, Pyramid(grey, spacing, drawn.shape))
             guess = np.searchsorted(values, stages.decide(stages.classify(0), final=False).labels)
@@ -136,34 +125,31 @@ def _fit_stage(model: Model, samples: Samples, key: PRNGKeyArray) -> Stage:
     return Stage(projection, recipe.classifier.fit(samples._replace(vectors=np.ascontiguousarray(reduced)), key))
 
 
-def _untrained(
-    recipe: Recipe, dataset: Dataset, summaries: dict[int, Summary], spacings: list[Spacing], *, calibrated: bool
-) -> Model:
+def _untrained(recipe: Recipe, dataset: Dataset) -> Model:
     """A model with everything but its stages."""
-    listed = list(summaries.values())
-    values = label_values(listed)
+    summaries, spacings, values = dataset.summaries, dataset.spacings, dataset.label_values
+    listed, num_labelled = list(summaries.values()), dataset.num_labelled
     spacing = floats(np.quantile([spacings[index] for index in summaries], 0.5, axis=0, method="lower"))
     strides: tuple[int, ...] = (1, 1)
     connected: tuple[int, ...] = ()
     if isinstance(recipe.context, WideContext):
         size = np.median([max(np.multiply(one.shape, spacings[index])) for index, one in summaries.items()])
-        num_labelled = sum(summary.num_labelled for summary in listed)
         strides = recipe.context.strides_for(size / min(spacing), len(spacing), num_labelled)
         if recipe.context.prune and max(strides) > 1:
-            connected = dataset.connected(summaries, values)
+            connected = dataset.connected()
         rarest = min(sum(one.class_sizes.get(value, 0) for one in listed) for value in values.tolist()) / num_labelled
         min_doubt = min(recipe.context.min_doubt, rarest * _DOUBT_PER_SHARE)
         recipe = recipe.replace(context=dataclasses.replace(recipe.context, min_doubt=min_doubt))
     normalised = recipe.normalise
     if normalised is None:
-        normalised = variation(listed, normalised=True) < variation(listed, normalised=False)
-    origin, unit = grey_scale(listed)
+        normalised = dataset.variation(normalised=True) < dataset.variation(normalised=False)
+    origin, unit = dataset.grey_scale()
     sides = [max(summary.shape) for summary in listed]
     return Model(
         recipe=recipe,
         label_values=jax.device_put(values),
         spacing=spacing,
-        calibrated=calibrated,
+        calibrated=dataset.spacing is not None,
         channel_axis=dataset.channel_axis,
         normalised=normalised,
         origin=origin,

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import jax
@@ -17,12 +17,11 @@ from mrfjax.icpc.features.base import View
 from mrfjax.icpc.features.context import OUTSIDE, LabelContext
 from mrfjax.icpc.features.filters import Maps
 from mrfjax.icpc.iteration.blocks import Blocks, fold_vectors, num_values
-from mrfjax.icpc.iteration.cascade import posterior_after
 from mrfjax.icpc.iteration.pyramid import Level, Zooms
 from mrfjax.icpc.iteration.stages import Inputs, Stages, uncertain
 from mrfjax.icpc.model import Model
-from mrfjax.icpc.recipe import Recipe
-from mrfjax.icpc.training.copies import Copy
+from mrfjax.icpc.recipe import Sight
+from mrfjax.icpc.training.copies import Copies, Copy
 
 Item = TypeVar("Item")
 
@@ -32,48 +31,55 @@ _RESERVED_SHARE = 0.25  # Every class gets at least an equal part of this much o
 
 
 def draw(
-    model: Model, copies: Iterable[Copy], num_labelled: int, copies_of_each: int, random: np.random.Generator
+    model: Model, copies: Copies, random: np.random.Generator, report: Callable[[], None] = lambda: None
 ) -> Samples:
     """Samples for the stage that follows those of `model`, in random order.
 
-    If the budget allows, these are all the `num_labelled` pixels of the copies that the stage would classify.
+    If the budget allows, these are all the labelled pixels of the copies that the stage would classify.
     """
     width = num_values(model, with_context=bool(model.stages))
-    budget = min(model.recipe.max_samples, MAX_BYTES // (4 * width), num_labelled)
+    budget = min(model.recipe.max_samples, MAX_BYTES // (4 * width), copies.num_labelled)
     vectors, classes = np.empty((budget, width), np.float32), np.empty(budget, np.int32)
-    count, num_eligible = 0, 0
+    order, count, num_eligible = random.permutation(budget), 0, 0
 
     def prepare(copy: Copy) -> tuple[Copy, Zooms, Inputs, Array]:
         stages = Stages(model, copy.image)
-        inputs = stages.inputs(len(model.stages), _context(stages, copy.classes))
-        return copy, stages.zooms(len(model.stages)), inputs, uncertain(model.recipe, inputs.view, inputs.before)
+        inputs = stages.inputs(len(model.stages), _context(stages, copies, copy))
+        return (
+            copy,
+            stages.zooms(len(model.stages)),
+            inputs,
+            uncertain(model.recipe.context, inputs.view, inputs.before),
+        )
 
-    def requests() -> Iterator[tuple[slice, Array, np.ndarray]]:
+    def requests() -> Iterator[tuple[np.ndarray, Array, np.ndarray]]:
         nonlocal count, num_eligible
         due = 0.0
-        for copy, zooms, inputs, unsettled in _one_ahead(map(prepare, copies)):
+        for copy, zooms, inputs, unsettled in _one_ahead(
+            map(prepare, copies.shuffled(len(model.stages), random, report))
+        ):
             due += copy.share * budget
             quota = min(budget, round(due)) - count
             pixels = _eligible(np.asarray(unsettled), zooms, copy.classes)
             num_eligible += len(pixels)
             if len(pixels) and quota > 0:
                 pixels = pixels[_choose(copy.classes.take(pixels), quota, random)] if len(pixels) > quota else pixels
-                rows, count = slice(count, count + len(pixels)), count + len(pixels)
+                rows, count = order[count : count + len(pixels)], count + len(pixels)
                 classes[rows] = copy.classes.take(pixels)
                 places = tuple(map(_covering, np.unravel_index(pixels, copy.classes.shape), zooms))
-                yield rows, *_read(model.recipe, inputs, places, width, copy.share * budget)
+                yield rows, *_read(model.recipe.sight, inputs, places, width, copy.share * budget)
 
     for rows, table, places in _one_ahead(requests()):
         vectors[rows] = np.asarray(table)[places]
-    order = random.permutation(count)
-    return Samples(vectors.take(order, axis=0), classes[order], len(model.label_values), num_eligible / copies_of_each)
+    filled = np.sort(order[:count]) if count < budget else slice(None)
+    return Samples(vectors[filled], classes[filled], len(model.label_values), num_eligible / copies.count)
 
 
-def _context(stages: Stages, classes: np.ndarray) -> Level | None:
+def _context(stages: Stages, copies: Copies, copy: Copy) -> Level | None:
     """Where the context comes from. The paper's is the truth; the first stage fills in between scribbles."""
-    model, (grey, zooms) = stages.model, stages.image.base
+    model, (grey, zooms), classes = stages.model, stages.image.base, copy.classes
     if not model.stages or not isinstance(model.recipe.context, LabelContext):
-        return posterior_after(stages, len(model.stages))
+        return copies.posterior(copy, stages)
     there = ~np.isnan(np.asarray(grey)[0])
     if (there & (classes == OUTSIDE)).any():
         classes = np.where(classes == OUTSIDE, np.asarray(stages.classify(0).maps).argmax(axis=0), classes)
@@ -110,7 +116,7 @@ def _choose(found: np.ndarray, quota: int, random: np.random.Generator) -> np.nd
     return np.concatenate(rows)[:quota]
 
 
-def _read(recipe: Recipe, inputs: Inputs, places: tuple, width: int, usual: float) -> tuple[Array, np.ndarray]:
+def _read(sight: Sight, inputs: Inputs, places: tuple, width: int, usual: float) -> tuple[Array, np.ndarray]:
     """A table that holds the vectors at some places, and the row of each."""
     rows = np.full(inputs.view.image.shape[1:], -1, np.int32)
     rows[places] = 0
@@ -118,12 +124,12 @@ def _read(recipe: Recipe, inputs: Inputs, places: tuple, width: int, usual: floa
     rows.flat[distinct] = np.arange(len(distinct))
     # Rounding the size up lets the images share a few compiled programs.
     size = min(rows.size, 4 ** math.ceil(math.log(max(len(distinct), usual, _LEAST_ROWS), 4)))
-    return _vectors(recipe, (size, width), *inputs, rows), rows[places]
+    return _vectors(sight, (size, width), *inputs, rows), rows[places]
 
 
 @functools.partial(jax.jit, static_argnames=("blocks", "shape"))
-def _vectors(recipe: Recipe, shape: Shape, blocks: Blocks, view: View, before: Maps | None, rows: Array) -> Array:
+def _vectors(sight: Sight, shape: Shape, blocks: Blocks, view: View, before: Maps | None, rows: Array) -> Array:
     def store(table: Array, pixels: Array, values: Array, valid: Array) -> Array:
         return table.at[rows.ravel()[pixels]].set(values.T)
 
-    return fold_vectors(recipe, blocks, view, before, rows >= 0, store, jnp.zeros(shape, jnp.float32))
+    return fold_vectors(sight, blocks, view, before, rows >= 0, store, jnp.zeros(shape, jnp.float32))

@@ -7,14 +7,13 @@ between the local means of the classes on either side.
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from mrfjax.icpc.features.context import OUTSIDE
-from mrfjax.icpc.recipe import Recipe
-from mrfjax.icpc.training.dataset import Summary
+from mrfjax.icpc.model import Model
+from mrfjax.icpc.training.dataset import Dataset
 
 _MOST_LABELLED = 0.25  # Of the pixels. With more, there is little to gain from guessing the rest.
 _MOST_CONTACTS = 0.005  # For each labelled pixel. Strokes that meet more often than by a slip do show the borders.
@@ -22,10 +21,11 @@ _LEAST_GAP = 0.5  # Classes with closer means differ in texture or place, and fi
 
 # Guessed labels tell no more than the strokes behind them, so training on them is brief.
 _SAMPLES_PER_LABEL = 64
-_COPIES_SHARE = 1 / 25
+_COPIES_SHARE = 1 / 8
+_CROWDING = 1.3  # Within two such spreads, objects that cover a tenth of one field cover 1% to 60% of the next.
 
 _GAPS_PER_VARIATION = 6  # Changes of grey value stay so far below the gap between classes that these seldom swap.
-_MOST_VARIATION = 0.5  # A gain of e^0.5 either way spans the exposures of most sets of micrographs.
+_MOST_VARIATION = 0.3  # With more, dim objects drown in the changes of offset and shading.
 
 # In pixels, chosen on nuclei. More rounds shrink objects whose brightness falls off towards their rims.
 _ROUNDS = 2
@@ -34,34 +34,37 @@ _WINDOW = 4.0  # The Gaussian in which a class's mean is taken.
 _DENOISING = 1.0  # The Gaussian that smooths the image first.
 
 
-def worth_propagating(summaries: Sequence[Summary]) -> bool:
+def worth_propagating(dataset: Dataset) -> bool:
     """Whether the labels are sparse, hardly ever touch, and part classes whose borders show in the grey values."""
-    labelled = sum(summary.num_labelled for summary in summaries)
-    sparse = labelled < _MOST_LABELLED * sum(np.prod(summary.shape) for summary in summaries)
-    apart = sum(summary.num_contacts for summary in summaries) < _MOST_CONTACTS * labelled
-    return bool(sparse and apart and np.median(_gaps(summaries)) > _LEAST_GAP)
+    summaries = dataset.summaries.values()
+    sparse = dataset.num_labelled < _MOST_LABELLED * sum(np.prod(summary.shape) for summary in summaries)
+    apart = sum(summary.num_contacts for summary in summaries) < _MOST_CONTACTS * dataset.num_labelled
+    return bool(sparse and apart and np.median(_gaps(dataset)) > _LEAST_GAP)
 
 
-def recipe_for(recipe: Recipe, summaries: Sequence[Summary]) -> Recipe:
-    """The recipe for the propagated labels. Blots are left out, as they would pass for objects at full size."""
-    augment, labelled = recipe.augmentation, sum(summary.num_labelled for summary in summaries)
-    return recipe.replace(
-        max_samples=min(recipe.max_samples, _SAMPLES_PER_LABEL * labelled),
-        augmentation=augment
-        and dataclasses.replace(augment, copies=math.ceil(augment.copies * _COPIES_SHARE), blots=0),
+def model_for(model: Model, dataset: Dataset) -> Model:
+    """The untrained model for the propagated labels. A few images do not show how much the next one will differ."""
+    recipe, augment = model.recipe, model.recipe.augmentation
+    # Objects on a ground differ from it in the same way at any exposure. More classes may need their grey levels.
+    any_exposure = recipe.normalise is None and len(model.label_values) == 2 and augment is not None
+    if any_exposure:
+        model = dataclasses.replace(model, normalised=True, grey_range=None)
+    augment = augment and dataclasses.replace(
+        augment,
+        copies=math.ceil(augment.copies * _COPIES_SHARE),
+        blots=0,  # At full size, they would pass for objects.
+        least_variation=min(_MOST_VARIATION, min(_gaps(dataset)) / _GAPS_PER_VARIATION),
+        crowding=_CROWDING if any_exposure else augment.crowding,
     )
+    max_samples = min(recipe.max_samples, _SAMPLES_PER_LABEL * dataset.num_labelled)
+    return dataclasses.replace(model, recipe=recipe.replace(max_samples=max_samples, augmentation=augment))
 
 
-def least_variation(summaries: Sequence[Summary]) -> float:
-    """How much to vary grey values anyway: a few images do not show how much the next one will differ."""
-    return min(_MOST_VARIATION, min(_gaps(summaries)) / _GAPS_PER_VARIATION)
-
-
-def _gaps(summaries: Sequence[Summary]) -> list[float]:
+def _gaps(dataset: Dataset) -> list[float]:
     """The distances between the means of an image's classes, in units of its spread."""
     return [
         np.sqrt(np.mean(((first - second) / np.where(summary.spread > 0, summary.spread, np.inf)) ** 2))
-        for summary in summaries
+        for summary in dataset.summaries.values()
         for first, second in itertools.combinations(summary.class_means.values(), 2)
     ] or [0]
 

@@ -120,8 +120,7 @@ def test_pruning_hands_an_island_to_the_runner_up_and_spares_other_classes():
 
 def test_a_class_is_pruned_only_if_enough_images_all_have_it_in_one_piece():
     def connected(labels):
-        dataset = Dataset.of(labels, labels, None, None)
-        return dataset.connected(dataset.survey(), np.arange(3))
+        return Dataset.of(labels, labels).connected()
 
     split = LABELS.copy()
     split[3, -8:, :8] = 1
