@@ -35,14 +35,22 @@ _VARIATION = 0.1  # Of the grey values, in units of their spread.
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(1.0, b2=0.99))
 
 
+def convolved(maps: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """A volume goes slice by slice, with the neighbours as channels. XLA's 3-D convolution is slow on a CPU."""
+    slices = maps[None]
+    if maps.ndim == 4:
+        padded = jnp.pad(maps, [(1, 1), (0, 0), (0, 0), (0, 0)])
+        slices = jnp.concatenate([padded[first : first + len(maps) : stride] for first in range(3)], axis=-1)
+    found = lax.conv_general_dilated(slices, kernel, (stride, stride), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
+    return found if maps.ndim == 4 else found[0]
+
+
 def unet(weights: list[jax.Array], image: jax.Array) -> jax.Array:
     """The logits `(*grid, classes)` of an image `(*grid, channels)`. Two convolutions a grid down, and one up."""
     kernels, axes = iter(weights), tuple(range(image.ndim - 1))
 
     def layer(maps: jax.Array, stride: int = 1) -> jax.Array:
-        names = "DHW"[-len(axes) :]
-        layout = f"N{names}C", f"{names}IO", f"N{names}C"
-        maps = lax.conv_general_dilated(maps[None], next(kernels), (stride,) * len(axes), "SAME", None, None, layout)[0]
+        maps = convolved(maps, next(kernels), stride)
         return jax.nn.relu(jax.nn.standardize(maps, axes) + next(kernels))
 
     def doubled(maps: jax.Array) -> jax.Array:
@@ -62,7 +70,7 @@ def initial_weights(ndim: int, num_channels: int, num_classes: int, random: np.r
     up = [(old + new, new) for old, new in itertools.pairwise(_WIDTHS[::-1])]
     weights = []
     for old, new in down + up:
-        weights += [random.normal(0, (3**ndim * old) ** -0.5, (3,) * ndim + (old, new)), np.zeros(new)]
+        weights += [random.normal(0, (3**ndim * old) ** -0.5, (3, 3, 3 ** (ndim - 2) * old, new)), np.zeros(new)]
     weights += [random.normal(0, _WIDTHS[0] ** -0.5, (_WIDTHS[0], num_classes)), np.zeros(num_classes)]
     return [one.astype(np.float32) for one in weights]
 
