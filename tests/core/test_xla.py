@@ -15,7 +15,6 @@ from mrfjax.icpc.classifiers.kd_tree.tree import build
 from mrfjax.solvers.message_passing import bipartite
 from mrfjax.solvers.message_passing.messages import min_sum
 
-
 # It is part of the key of every trace, so that none made for the CPU is used again.
 SWITCHED = jax.make_user_context(default_value=False)
 
