@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from mrfjax.segmentation.result import Segmentation
 
-_WHITE = 3
+_GREY, _WHITE = 2, 3
 _MM3_PER_ML = 1000
 # In ml, of grey and white matter together: from a child of one year to the largest adults.
 _TISSUE_ML = 650.0, 1900.0
@@ -22,6 +23,11 @@ _LEAST_CONTRAST_TO_NOISE = 1.5
 _MOST_OUTLIERS = 0.025
 # Cortex and fluid cover white matter everywhere but at the brainstem, so little of the mask's surface is white.
 _MOST_BARE = 0.07
+# Within a Gaussian of this many mm, white matter has about a third as much fluid as the cortex has. In a FLAIR,
+# the brightest class is the cortex, and has more than the middle one.
+_NEARBY, _MOST_FLUID_BY_WHITE = 3.0, 0.6
+# A flat end of this many cm² has taken off about a twentieth of an adult's brain.
+_MOST_FLAT_CM2, _MM2_PER_CM2 = 65.0, 100
 # A brain is about 1.4 times as long as it is high, and one hemisphere over twice as long as it is wide.
 _MOST_ELONGATION = 1.9
 
@@ -48,11 +54,15 @@ class Measures(NamedTuple):
 
 
 def flags(measures: Measures, labels: np.ndarray, spacing: Sequence[float]) -> list[str]:
-    """Each check that fails, as a short name and what was measured."""
+    """Each check that fails, as a short name and what was measured. `labels` are those of the brain's box."""
     tissue = measures.grey_ml + measures.white_ml
     white, fluid = measures.white_ml / (tissue or 1), measures.csf_ml / measures.total_ml
     bare, elongation = _bare_share(labels, spacing), _elongation(labels > 0, spacing)
+    flat = _flat_end(labels, spacing)
     passed = {
+        "order: the brightest tissue lies beside fluid, as in a FLAIR": _fluid_by_white(labels, spacing)
+        <= _MOST_FLUID_BY_WHITE,
+        f"view: the brain is cut off, across {flat:.0f} cm²": flat <= _MOST_FLAT_CM2,
         f"size: {tissue:.0f} ml of grey and white matter is no whole human brain": _within(tissue, _TISSUE_ML),
         f"shape: the mask is {elongation:.1f} times as long as it is thick": elongation <= _MOST_ELONGATION,
         f"surface: {bare:.0%} of it is white matter, so the brain is cut off or the scan is no T1": bare <= _MOST_BARE,
@@ -80,6 +90,21 @@ def _bare_share(labels: np.ndarray, spacing: Sequence[float]) -> float:
         faces = (along[1:] == 0) != (along[:-1] == 0)
         areas += np.bincount(along[1:][faces] + along[:-1][faces], minlength=len(areas)) / step
     return float(areas[_WHITE] / areas.sum())
+
+
+def _fluid_by_white(labels: np.ndarray, spacing: Sequence[float]) -> float:
+    """How much fluid lies around white matter, as a share of that around grey."""
+    labels, sigmas = labels[::2, ::2, ::2], _NEARBY / 2 / np.array(spacing)
+    fluid = ndimage.gaussian_filter((labels < _GREY).astype(np.float32), sigmas, mode="constant", cval=1)
+    sums, counts = (np.bincount(labels.ravel(), weights, _WHITE + 1) for weights in (fluid.ravel(), None))
+    means = sums / np.maximum(counts, 1)
+    return float(means[_WHITE] / (means[_GREY] or 1))
+
+
+def _flat_end(labels: np.ndarray, spacing: Sequence[float]) -> float:
+    """The most cm² of tissue on a side of the brain's box."""
+    sides = (np.count_nonzero(labels.take(end, axis) >= _GREY) / spacing[axis] for axis in range(3) for end in (0, -1))
+    return float(max(sides) * np.prod(spacing)) / _MM2_PER_CM2
 
 
 def _elongation(mask: np.ndarray, spacing: Sequence[float]) -> float:

@@ -85,8 +85,10 @@ BRAIN = np.where(LABELS < heads.BONE, LABELS, 0)
         ({"csf_ml": 1000, "total_ml": 2200}, BRAIN, ["fluid"]),
         ({"contrast": 0.02}, BRAIN, ["contrast", "noise"]),
         ({"outliers": 0.04}, BRAIN, ["outliers"]),
-        ({}, np.array([0, 3, 2, 1], np.uint8)[BRAIN], ["surface"]),
-        ({}, BRAIN[:24], ["shape", "surface"]),
+        ({}, np.array([0, 3, 2, 1], np.uint8)[BRAIN], ["order", "surface"]),
+        ({}, np.array([0, 1, 3, 2], np.uint8)[BRAIN], ["order"]),
+        ({}, BRAIN[:, :, :42], ["view", "surface"]),
+        ({}, BRAIN[:24], ["view", "shape", "surface"]),
     ],
 )
 def test_each_implausible_result_is_flagged(changes, labels, flags):
