@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import gzip
+import importlib
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -33,6 +34,8 @@ _PHANTOM_SNR = 1.5
 _PHANTOM_CLASSES = 5
 _POTTS_WEIGHT = 1.5
 _NUM_TRAINING_IMAGES = 10
+# Two threads that import parts of one package at once can deadlock, so these are loaded before the second starts.
+_SHARED_MODULES = ("numba", "scipy.ndimage", "mrfjax.solvers.solve", "mrfjax.energies.likelihood", "mrfjax.icpc")
 
 
 def demo(
@@ -53,6 +56,8 @@ def demo(
 
     with gzip.open(Path(get_data_path(), "sample_data", "s1045.ima.gz")) as file:
         scan = np.frombuffer(file.read(), ">u2").reshape(_MRI_SHAPE).astype(np.uint8)
+    for name in _SHARED_MODULES:
+        importlib.import_module(name)
     # Nearly all the time is compilation, which a second core can share.
     phantom = concurrent.futures.ThreadPoolExecutor(1).submit(_phantom, seed)
     brain, scans = _real_scan(scan)
