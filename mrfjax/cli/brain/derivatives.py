@@ -1,6 +1,8 @@
 """One scan's results, as files that are named in the manner of BIDS."""
 
 import concurrent.futures
+import contextlib
+import ctypes
 import dataclasses
 import functools
 import json
@@ -95,6 +97,7 @@ class Job:
         spacing *= np.cbrt(abs(np.linalg.det(self.upright.affine)) / math.prod(spacing))
         with naming(self.scan.path):
             brain = segment_brain(spacing=spacing.tolist(), channel_axis=-1, **self.arrays)
+        _return_free_memory()
         record = Record(str(place(self.scan.path)), brain.flags, brain.measures._asdict(), fingerprint)
 
         make_folder(files.record.parent)
@@ -122,3 +125,9 @@ class Job:
         whole = np.zeros(self.image.shape, values.dtype, order="F" if self.image.order == "xyz" else "C")
         io.upright(self.image.with_values(whole)).values[box] = values
         io.write_image(path, whole, like=self.image)
+
+
+def _return_free_memory() -> None:
+    """glibc keeps half a gigabyte that the search for a brain has freed, on top of which the fractions would come."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
