@@ -20,6 +20,7 @@ _MOST_FLUID = 0.4
 _CONTRAST = 0.08, 0.65
 # Below this many standard deviations of noise between grey and white, neighbours decide most labels.
 _LEAST_CONTRAST_TO_NOISE = 1.5
+# For each channel, since each shows further things that are no brain tissue, as a T2 does dura.
 _MOST_OUTLIERS = 0.025
 # Cortex and fluid cover white matter everywhere but at the brainstem, so little of the mask's surface is white.
 _MOST_BARE = 0.07
@@ -53,7 +54,7 @@ class Measures(NamedTuple):
         return Measures(csf, grey, white, csf + grey + white, noise, contrast, outliers)
 
 
-def flags(measures: Measures, labels: np.ndarray, spacing: Sequence[float]) -> list[str]:
+def flags(measures: Measures, labels: np.ndarray, spacing: Sequence[float], num_channels: int = 1) -> list[str]:
     """Each check that fails, as a short name and what was measured. `labels` are those of the brain's box."""
     tissue = measures.grey_ml + measures.white_ml
     white, fluid = measures.white_ml / (tissue or 1), measures.csf_ml / measures.total_ml
@@ -72,7 +73,8 @@ def flags(measures: Measures, labels: np.ndarray, spacing: Sequence[float]) -> l
         f"noise: {measures.noise:.2f} hides a contrast of {measures.contrast:.2f}": (
             measures.contrast >= _LEAST_CONTRAST_TO_NOISE * measures.noise
         ),
-        f"outliers: no tissue explains {measures.outliers:.1%} of the voxels": measures.outliers <= _MOST_OUTLIERS,
+        f"outliers: no tissue explains {measures.outliers:.1%} of the voxels": measures.outliers
+        <= _MOST_OUTLIERS * num_channels,
     }
     return [flag for flag, fine in passed.items() if not fine]
 

@@ -13,7 +13,7 @@ from mrfjax.core.summary import summary
 from mrfjax.core.values import as_mask
 from mrfjax.segmentation import checks
 from mrfjax.segmentation.brain import gain, plausibility
-from mrfjax.segmentation.brain.coarse import Grids, bounds
+from mrfjax.segmentation.brain.coarse import Grids, bounds, filled
 from mrfjax.segmentation.brain.extraction import extract
 from mrfjax.segmentation.brain.head import Head, coarse_signal
 from mrfjax.segmentation.pipeline import segment
@@ -26,6 +26,8 @@ _GAIN_LEFT = 0.25
 # Where contrast is low, bone and flow voids would take a class, and grey and white share one. So values are raised to
 # this many times that contrast below white matter, but never above this share of the fluid's value.
 _DEEPEST, _BELOW_FLUID = 3.5, 0.9
+# Halfway from fluid to cortex, a voxel of the T1 is more fluid than tissue.
+_HALF_FLUID = 0.5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,7 +76,8 @@ class Brain:
     @functools.cached_property
     def flags(self) -> list[str]:
         """Each reason to doubt the result. There is none for a plausible brain."""
-        return plausibility.flags(self.measures, self.segmentation.labels, self._grids.spacing)
+        found = self.segmentation
+        return plausibility.flags(self.measures, found.labels, self._grids.spacing, found.means.shape[1])
 
 
 @with_progress_bar
@@ -108,14 +111,16 @@ def segment_brain(
         head = Head.of(channels[..., 0], spacing, inside)
         head = head.within(head.grids.down(inside) > 0.5)
     box = bounds(inside)
-    levelled = np.where(inside[box][..., None], _levelled(channels, head, box), 0)
-    found = segment(levelled, _NUM_TISSUES, inside[box], head.grids.spacing, channel_axis=-1, progress=progress)
+    levelled, whites = _levelled(channels, head, box)
+    inside = inside[box] if mask is not None else _without_bone(inside[box], levelled, whites, head)
+    levelled[~inside] = 0
+    found = segment(levelled, _NUM_TISSUES, inside, head.grids.spacing, channel_axis=-1, progress=progress)
     return Brain(found, box, head.grids)
 
 
-def _levelled(channels: np.ndarray, head: Head, box: tuple[slice, ...]) -> np.ndarray:
-    """The brain, with its black at 0, and without the two things that keep EM from finding its tissues."""
-    white, contrast, levelled = head.white, 1 - head.white.grey, []
+def _levelled(channels: np.ndarray, head: Head, box: tuple[slice, ...]) -> tuple[np.ndarray, list[float]]:
+    """The brain without a black level, a strong gain or very dark values, and white matter's value in each channel."""
+    white, contrast, levelled, whites = head.white, 1 - head.white.grey, [], []
     for index, values in enumerate(np.moveaxis(channels, -1, 0)):
         black, level = head.black, white.level
         if index:
@@ -127,4 +132,14 @@ def _levelled(channels: np.ndarray, head: Head, box: tuple[slice, ...]) -> np.nd
         if not index:
             flat = np.maximum(flat, usual * min(1 - _DEEPEST * contrast, _BELOW_FLUID * white.fluid))
         levelled.append(flat)
-    return np.stack(levelled, axis=-1, dtype=np.float32)
+        whites.append(float(usual))
+    return np.stack(levelled, axis=-1, dtype=np.float32), whites
+
+
+def _without_bone(inside: np.ndarray, levelled: np.ndarray, whites: list[float], head: Head) -> np.ndarray:
+    """Bone and dura at the mask's rim are as dark as fluid in a T1, but a T2, whose fluid is bright, parts them."""
+    dark = inside & (levelled[..., 0] < whites[0] * head.white.between(_HALF_FLUID))
+    for values, white in zip(np.moveaxis(levelled, -1, 0)[1:], whites[1:], strict=True):
+        if np.count_nonzero(dark & (values > white)) > np.count_nonzero(dark) / 2:
+            inside = inside & filled(inside & ~(dark & (values < white)))
+    return inside

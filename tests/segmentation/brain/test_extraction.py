@@ -4,7 +4,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import mrfjax as mj
-from mrfjax.segmentation.brain import coarse, plausibility
+from mrfjax.segmentation.brain import coarse, plausibility, tissues
+from mrfjax.segmentation.brain.head import Head
 from tests.segmentation.brain import heads
 
 LABELS = heads.anatomy()
@@ -70,6 +71,16 @@ def test_the_coarse_grids_fast_paths_match_scipy():
     assert (coarse.closing(values > 0.95, 4) == closed).all()
     means = values.reshape(6, 2, 14, 4, 4).mean(axis=(1, 4))
     np.testing.assert_allclose(coarse.Grids(values.shape, (1, 2, 0.5)).down(values), means, atol=1e-5)
+
+
+def test_a_channel_with_bright_fluid_takes_bone_out_of_the_mask():
+    brain = (LABELS > 0) & (LABELS < heads.BONE)
+    loose = brain | (ndimage.binary_dilation(brain) & (LABELS == heads.BONE))
+    head = Head.of(SCAN, (3, 3, 3), loose)
+    for values, expected in ((heads.T2, brain), (heads.T1, loose)):
+        channels = np.stack([heads.T1[LABELS], values[LABELS]], axis=-1)
+        kept = tissues._without_bone(loose, channels, [100, values[heads.WHITE]], head)
+        assert kept[brain].all() and heads.dice(kept, expected) > 0.999
 
 
 FINE = plausibility.Measures(200, 700, 500, 1400, noise=0.03, contrast=0.3, outliers=0.001)
