@@ -29,6 +29,7 @@ _LEAST_GAIN = 0.2
 _CAUTION = 5.0
 # Blocks along each axis, over which noise is taken to be independent. The default field has about 4 lobes.
 _BLOCKS = 6
+_SCARCE=1
 
 
 class Basis(eqx.Module):
@@ -148,15 +149,23 @@ class Bias(NamedTuple):
         """
         if not len(terms):
             return self
+        labels, peers = likeliest(members).astype(jnp.int32), np.float32(basis.degrees[:, None] == basis.degrees[None])
+        cells = basis.blocks * len(members) + labels
+
+        def cell_sums(values: Array) -> Array:
+            return jax.ops.segment_sum(values, cells, _BLOCKS**3 * len(members)).reshape(-1, len(members))
+
+        # Where a class is scarce, many of its sites are another's noise, and would draw the field towards that class.
+        masses = cell_sums(total(members))
+        members *= (ratio(masses, masses.max(1, keepdims=True)).ravel()[cells] ** _SCARCE)[None]
         members = ratio(members, members.sum())
-        weights, labels = total(members), likeliest(members).astype(jnp.int32)
-        cells, peers = basis.blocks * len(members) + labels, np.float32(basis.degrees[:, None] == basis.degrees[None])
+        weights = total(members)
 
         def within_classes(rows: Array) -> Array:
             return rows - jnp.where(free_means, ratio(dot(rows, members.T), members.sum(1)[None]), 0)[:, labels]
 
         def cell_variance(values: Array) -> Array:
-            return (jax.ops.segment_sum(weights * values, cells, _BLOCKS**3 * len(members)) ** 2).sum()
+            return (cell_sums(weights * values) ** 2).sum()
 
         # The fit takes up a share of the noise: one cell's worth for each term.
         freedom = jnp.maximum(1 - cell_variance(jnp.ones_like(weights)) * len(terms), 1 / _CAUTION)

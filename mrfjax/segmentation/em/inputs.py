@@ -18,7 +18,9 @@ from mrfjax.segmentation.em.sites import Sites, quantiles
 
 MOST_OUTLIERS = 0.03
 """More than this share of the sites would be a class. Without as many at either end, the values are the common ones."""
-FENCE = 4.0
+COMMON = 2.0
+"""In standard units, the common values span this far on either side of 0."""
+FENCE = 2 * COMMON
 """Until there is a model, a value this far out may be an outlier: beyond the common ones by half of their range."""
 
 # No atlas is registered well enough to forbid a class.
@@ -113,7 +115,7 @@ def pose(inputs: Inputs) -> tuple[Problem, Float[Array, "C *grid"]]:
     levels = np.linspace(MOST_OUTLIERS, 1 - MOST_OUTLIERS, _STEPS_PER_CLASS * (inputs.num_classes + 1))
     ladder = jax.vmap(quantiles, (0, None, None))(sample, sites.weight, levels)
 
-    centre, scale = ladder[:, 0] / 2 + ladder[:, -1] / 2, ladder[:, -1] / 4 - ladder[:, 0] / 4
+    centre, scale = ladder[:, 0] / 2 + ladder[:, -1] / 2, ladder[:, -1] / FENCE - ladder[:, 0] / FENCE
     scale = jnp.where(scale > 0, scale, sites.mean(jnp.abs(sample - centre[:, None])))
     scale = jnp.where(scale > 0, scale, 1)
 

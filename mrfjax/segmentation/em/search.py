@@ -28,10 +28,9 @@ _SWAPS = (-1, 0, 0, 1, 1, 2)
 _EM_STEPS = 12
 # A later candidate must score this much more than an earlier one, so that rounding picks no winner.
 _MARGIN = 1e-4
-# A site is drawn for a new class as the square of its squared misfit, in local variances, up to this.
-_MOST_MISFIT = 32.0
-# A new class that lies apart starts with up to this many times the others' variance, or outliers would keep its sites.
-_WIDEST = 16.0
+# A site is drawn for a new class as the square of its squared misfit, in local variances, up to this. A cautious draw
+# stops at two sigma, so that it can split a large class.
+_MOST_MISFIT, _SPLITTING_MISFIT = 32.0, 4.0
 _GEOMETRIC_MEAN_OF_SQUARED_NORMAL = 0.28
 
 
@@ -57,10 +56,11 @@ def search(
         fresh, rank = number % 2 == 1, jnp.array(_SWAPS)[number // 2]
         ranks = jnp.argsort(jnp.argsort(jnp.where(named, jnp.inf, best.losses)))
         kept = named | ~(fresh | (ranks == rank) | (round_ == 0))
-        field = jnp.where(fresh, gradient_field, best.mixture.bias.coefficients)
+        free = jnp.less_equal(degrees, jnp.array(_DEGREES)[round_])[None]
+        broad = jnp.where(free | (degrees <= _DEGREES[1])[None], gradient_field, 0)
+        field = jnp.where(fresh, broad, best.mixture.bias.coefficients)
         known = jnp.where(named[:, None], means, best.mixture.means)
         mixture = _drawn(sample, Bias(field, best.mixture.bias.slope), known, kept, round_ * num_candidates + number)
-        free = jnp.less_equal(degrees, jnp.array(_DEGREES)[round_])[None]
 
         def step(_: int, mixture: Mixture) -> Mixture:
             new = mixture.improved(sample, given_means)
@@ -79,7 +79,7 @@ def search(
 
     bias = Bias(jnp.zeros_like(gradient_field), jnp.full(means.shape[1], STEEPEST, jnp.float32))
     zeros, trends = jnp.zeros_like(means), jnp.zeros((num_classes, len(degrees)))
-    blank = Mixture(zeros, zeros, jnp.float32(0), jnp.zeros(num_classes + 1), trends, bias)
+    blank = Mixture(zeros, zeros[0], zeros[:, 0], jnp.float32(0), trends, bias)
     first = _Fit(blank, jnp.float32(-jnp.inf), jnp.zeros(num_classes))
     return lax.scan(play, first, jnp.arange(len(_DEGREES)))[0].mixture
 
@@ -87,11 +87,11 @@ def search(
 def _drawn(sample: Sample, bias: Bias, means: Array, kept: Bool[Array, " K"], serial: Int[Array, ""]) -> Mixture:
     """A mixture whose other means are drawn from the sample, as in k-means++ (Arthur and Vassilvitskii, 2007).
 
-    Half of the candidates draw as if rare values were common. The cautious ones keep to common values in flat places.
+    Half of the candidates draw as if rare values were common. The cautious ones keep to common values at pure sites.
     """
     values, num_classes = bias.remove(sample.values, dot(bias.coefficients, sample.terms)), len(means)
-    cautious, roughness = serial // 2 % 2 == 0, total(sample.roughness)
-    common = sample.weight * jnp.where((jnp.abs(values) < FENCE).all(0), 1, LEAST_VARIANCE)
+    cautious = serial // 2 % 2 == 0
+    common = sample.weight * sample.purity * jnp.where((jnp.abs(values) < FENCE).all(0), 1, LEAST_VARIANCE)
     odds = jnp.where(cautious, common, sample.weight > 0)
 
     def variance_of(squares: Array) -> Array:
@@ -102,8 +102,8 @@ def _drawn(sample: Sample, bias: Bias, means: Array, kept: Bool[Array, " K"], se
         return total((values - mean[:, None]) ** 2)
 
     def draw(nearest: Array, label: Array) -> tuple[Array, Array]:
-        misfits = nearest / (variance_of(nearest) + cautious * roughness)
-        ends = jnp.cumsum(odds * (jnp.minimum(misfits, _MOST_MISFIT) ** 2 + TINY))
+        misfits = nearest / variance_of(nearest)
+        ends = jnp.cumsum(odds * (jnp.minimum(misfits, jnp.where(cautious, _SPLITTING_MISFIT, _MOST_MISFIT)) ** 2 + TINY))
         index = jnp.count_nonzero(ends <= uniform_numbers((serial + 1) ** 2 * (label + 1)) * ends[-1])
         mean = jnp.where(kept[label], means[label], values[:, index])
         return jnp.minimum(nearest, squares(mean)), mean
@@ -111,16 +111,6 @@ def _drawn(sample: Sample, bias: Bias, means: Array, kept: Bool[Array, " K"], se
     known = jnp.where(kept[:, None], jax.vmap(squares)(means), 1 / TINY)
     nearest, means = lax.scan(draw, least(known.__getitem__, num_classes), jnp.arange(num_classes))
 
-    variance = variance_of(nearest)
-    gaps = ((means[:, None] - means[None]) ** 2).sum(2).min(1, where=~np.eye(num_classes, dtype=bool), initial=1 / TINY)
-    variances = jnp.where(kept, variance, jnp.clip(gaps / _WIDEST, variance, _WIDEST * variance))
-    blur = jnp.minimum(ratio(variance, sample.mean(roughness)), 1)
-    shares = jnp.append(jnp.full(num_classes, 1 / num_classes), MOST_OUTLIERS)
-    return Mixture(
-        means,
-        jnp.broadcast_to(variances[:, None], means.shape),
-        blur,
-        shares,
-        jnp.zeros((num_classes, len(sample.terms))),
-        bias,
-    )
+    variances, shares = jnp.full(len(values), variance_of(nearest)), jnp.full(num_classes, 1 / num_classes)
+    trends = jnp.zeros((num_classes, len(sample.terms)))
+    return Mixture(means, variances, shares, jnp.float32(MOST_OUTLIERS), trends, bias)

@@ -4,15 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from mrfjax.core import grid
 from mrfjax.core.xla import unfused
 from mrfjax.energies.labelwise import boltzmann, total
 from mrfjax.segmentation.em.algebra import dot, least_squares, ratio
 from mrfjax.segmentation.em.bias import STEEPEST, Basis
-from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE, Gaussians, weighted_means
-from mrfjax.segmentation.em.inputs import FENCE, Inputs, pose
+from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE, Gaussians, weighted_covariances, weighted_means
+from mrfjax.segmentation.em.inputs import COMMON, FENCE, Inputs, pose
 from mrfjax.segmentation.em.mixture import Sample
 from mrfjax.segmentation.em.model import Design, Model, Problem, State, unless_given
 from mrfjax.segmentation.em.potts import Prior
@@ -26,9 +26,10 @@ _REACH = 6.0
 _LAGS = (3, 9)
 # The search takes this many pairs, and evens out a histogram of this many bins to choose them.
 _PAIRS, _BINS = 4096, 64
-# Gradients tell only the broad shape of a field. Their regression takes Cauchy's weights, at the usual 2.4 sigma,
-# which is 3.5 median deviations.
-_GRADIENT_DEGREE, _CAUCHY_SCALE, _REWEIGHTINGS = 2, 3.5, 3
+# A site is as likely mixed as pure where its slope is this many times the median's, squared. Few sites are ever sure.
+_STEEP, _LEAST_PURITY, _MOST_PURITY = 6.0, 0.05, 0.999
+# The regression on gradients takes Geman and McClure's weights, at this many median deviations.
+_GRADIENT_SCALE, _REWEIGHTINGS = 2.5, 4
 
 
 def first_state(inputs: Inputs, tolerance: float) -> tuple[Problem, Design, State]:
@@ -43,8 +44,8 @@ def first_state(inputs: Inputs, tolerance: float) -> tuple[Problem, Design, Stat
 
 @jax.jit
 def _first_model(inputs: Inputs, problem: Problem, denoised: Array, noise: Array) -> tuple[Design, Model, Array]:
-    basis, sample, partners = _pairs(inputs, problem, denoised)
-    design = Design(basis, sample.terms, sample.flatness)
+    design, sample, partners = _pairs(inputs, problem, denoised)
+    degrees = design.basis.degrees
     means = given_means = jnp.asarray(problem.given.means)
     named = ~jnp.isnan(means).any(1)
     if inputs.names_classes:
@@ -52,28 +53,33 @@ def _first_model(inputs: Inputs, problem: Problem, denoised: Array, noise: Array
         hinted = weighted_means(denoised.reshape(len(denoised), -1), hints, means)
         means, named = unless_given(hinted, means), named | (hints.max(1) > 0)
 
-    gradient_field = _field_from_gradients(basis.degrees, sample, partners)
-    best = search(*_thinned(sample, partners), basis.degrees, gradient_field, means, named, given_means)
+    gradient_field = _field_from_gradients(sample, partners)
+    best = search(*_thinned(sample, partners), degrees, gradient_field, means, named, given_means)
 
     # Classes that nothing names take the remaining numbers, by ascending mean.
     ascending = jnp.argsort(jnp.where(named, jnp.inf, best.means[:, 0]))
     order = jnp.where(named, jnp.arange(len(named)), ascending[jnp.cumsum(~named) - 1])
-    variances = best.variances[order] + best.blur * sample.mean(sample.roughness)[None]
+    pure = jnp.broadcast_to(jnp.diag(best.variances), jnp.shape(problem.given.covariances))
 
-    def classes(variances: Array) -> Gaussians:
-        return Gaussians(best.means[order], unless_given(jax.vmap(jnp.diag)(variances), problem.given.covariances))
+    def classes(covariances: Array) -> Gaussians:
+        return Gaussians(best.means[order], unless_given(covariances, problem.given.covariances))
+
+    # EM knows no mixed sites, so they widen the class nearest to them.
+    costs, values = best.costs(sample), best.bias.remove(sample.values, dot(best.bias.coefficients, sample.terms))
+    nearest = boltzmann(classes(pure).distances(values) / 2) * (sample.weight * (1 - boltzmann(costs)[-1]))[None]
+    spreads = weighted_covariances(values, nearest, best.means[order], shared=False) + jnp.diag(noise)[None]
 
     prior = Prior.first(inputs.num_classes, inputs.spacing)
     prior = prior._replace(weight=unless_given(prior.weight, problem.given.weight))
     class_costs = jnp.where(problem.given.whole_likelihood, 0, -jnp.log(best.shares[order]))
-    mixture = Model(classes(variances), best.bias, prior._replace(class_costs=class_costs))
+    mixture = Model(classes(pure), best.bias, prior._replace(class_costs=class_costs))
     probabilities = boltzmann(unfused(Model.unary, mixture, problem, design, denoised))
-    model = Model(classes(variances + noise[None]), best.bias, prior)
+    model = Model(classes(spreads), best.bias, prior)
     return design, model, jnp.where(problem.mask[None], probabilities, 0)
 
 
-def _pairs(inputs: Inputs, problem: Problem, denoised: Array) -> tuple[Basis, Sample, Sample]:
-    """The field's basis, the sampled sites, and their partners, which take the lags and the axes in turn."""
+def _pairs(inputs: Inputs, problem: Problem, denoised: Array) -> tuple[Design, Sample, Sample]:
+    """The field's design, the sampled sites, and their partners, which take the lags and the axes in turn."""
     sites, mask = problem.sites, problem.mask
     axes = np.argsort(mask.shape)[-max(1, sum(size > _LAGS[0] for size in mask.shape)) :]
     steps = np.hstack([lag * np.eye(mask.ndim, dtype=np.int32)[:, axes] for lag in _LAGS])
@@ -81,29 +87,45 @@ def _pairs(inputs: Inputs, problem: Problem, denoised: Array) -> tuple[Basis, Sa
     index, inside = sites.moved(jnp.asarray(steps)[:, turns], mask)
     both = Sites(jnp.append(sites.index, jnp.where(inside, index, sites.index)), sites.weight, sites.shape)
 
-    # The site's own value has no part in its roughness, or a large error would excuse itself.
+    own, theirs, values = slice(len(sites.index)), slice(len(sites.index), None), both.take(denoised)
     changes, known = both.differences(denoised, grid.ball(1, mask.ndim, centre=False), mask)
-    count = total(known.astype(jnp.float32))[None]
-    mean, square = (ratio(total(changes.swapaxes(0, 1) ** power), count) for power in (1, 2))
-    roughness = unfused(lambda: jnp.clip(square - mean**2, 0, FENCE**2))
-    isolation = ratio(total(mean**2), total(square))
-    own, theirs, overall = slice(len(sites.index)), slice(len(sites.index), None), total(roughness) + LEAST_VARIANCE
-    of_noise, median = quantiles(overall[own], sites.weight, np.array([0.25, 0.5], np.float32))
-    flatness = (1 + (overall / median) ** 2) ** -2
-    roughness *= jnp.maximum(1 - of_noise / overall, 0)[None]
+    slopes = _slopes(changes, known)
+    steepness = slopes / (_STEEP * quantiles(slopes[own], sites.weight, 0.5))
+    purity = _LEAST_PURITY + (_MOST_PURITY - _LEAST_PURITY) / (1 + steepness**3)
+    roughness, isolation = _roughness(changes, known)
+    flatness = (1 + (roughness[own] / quantiles(roughness[own], sites.weight, 0.5)) ** 2) ** -2
+    specks = (1 - purity) * isolation**4
+    # Mixing two classes gives no extreme value.
+    purity = jnp.where((jnp.abs(values) > COMMON).any(0), _MOST_PURITY, purity)
 
-    basis = Basis.on(mask, sites, sites.weight * flatness[own], inputs.basis_degree)
+    basis = Basis.on(mask, sites, sites.weight * flatness, inputs.basis_degree)
     terms = basis.at(both) * jnp.less_equal(basis.degrees, inputs.bias_degree)[:, None]
-    values, atlas_costs = both.take(denoised), None if problem.atlas_costs is None else both.take(problem.atlas_costs)
+    atlas_costs = None if problem.atlas_costs is None else both.take(problem.atlas_costs)
     lag = turns[None] // len(axes) == jnp.arange(len(_LAGS))[:, None]
 
     def half(part: slice, weight: Array) -> Sample:
         costs = None if atlas_costs is None else atlas_costs[:, part]
-        return Sample(
-            values[:, part], roughness[:, part], flatness[part], isolation[part], terms[:, part], costs, weight, lag
-        )
+        return Sample(values[:, part], purity[part], specks[part], terms[:, part], costs, weight, lag)
 
-    return basis, half(own, sites.weight), half(theirs, sites.weight * inside)
+    return Design(basis, terms[:, own], flatness), half(own, sites.weight), half(theirs, sites.weight * inside)
+
+
+def _slopes(changes: Float[Array, "C 2*D N"], known: Bool[Array, "2*D N"]) -> Float[Array, " N"]:
+    """The squared slope, from the lesser change along each axis. It is large on a ramp, but not beside a crisp edge."""
+    squares, ndim = jnp.where(known, total(changes**2), jnp.inf), len(known) // 2
+    lesser = jnp.minimum(squares[:ndim], squares[ndim:][::-1])
+    return unfused(lambda: total(jnp.where(lesser < jnp.inf, lesser, 0)) + LEAST_VARIANCE)
+
+
+def _roughness(changes: Float[Array, "C O N"], known: Bool[Array, "O N"]) -> tuple[Array, Array]:
+    """The variance among the neighbours, in which the site's own error has no part; and the site's isolation.
+
+    That is 1 for a speck, whose neighbours all differ from it alike. In noise or on a line it is about a half.
+    """
+    count = total(known.astype(jnp.float32))[None]
+    mean, square = (ratio(total(changes.swapaxes(0, 1) ** power), count) for power in (1, 2))
+    variance = total(jnp.clip(square - mean**2, 0, FENCE**2)) + LEAST_VARIANCE
+    return unfused(lambda: (variance, ratio(total(mean**2), total(square))))
 
 
 def _thinned(sample: Sample, partners: Sample) -> tuple[Sample, Sample]:
@@ -119,20 +141,19 @@ def _thinned(sample: Sample, partners: Sample) -> tuple[Sample, Sample]:
     return sample._replace(weight=weight * sample.weight), partners._replace(weight=weight * partners.weight)
 
 
-def _field_from_gradients(degrees: np.ndarray, sample: Sample, partners: Sample) -> Float[Array, "C B"]:
+def _field_from_gradients(sample: Sample, partners: Sample) -> Float[Array, "C B"]:
     """Within a class, the image changes as the field does, whatever the class. Steps between classes are outliers."""
-    count = np.count_nonzero(degrees <= _GRADIENT_DEGREE)
-    weights = partners.weight * sample.lag[0] * sample.flatness * partners.flatness
+    weights, count = partners.weight * sample.purity * partners.purity, len(sample.terms)
 
     def channel(values: Array, theirs: Array) -> Array:
-        features = (partners.terms - sample.terms)[:count] * (1 + STEEPEST * jnp.clip(values, -FENCE, FENCE))[None]
+        features = (partners.terms - sample.terms) * (1 + STEEPEST * jnp.clip(values + theirs, -FENCE, FENCE) / 2)[None]
         changes = theirs - values
-        scale = _CAUCHY_SCALE * quantiles(jnp.abs(changes), weights, 0.5) + LEAST_VARIANCE
+        scale = _GRADIENT_SCALE * quantiles(jnp.abs(changes), weights * sample.lag[0], 0.5) + LEAST_VARIANCE
 
         def refit(_: int, fit: Array) -> Array:
-            return least_squares(features, changes, weights / (1 + ((changes - dot(fit, features)) / scale) ** 2))
+            misses = (changes - dot(fit, features)) / scale
+            return least_squares(features, changes, weights / (1 + misses**2) ** 2)
 
         return lax.fori_loop(0, _REWEIGHTINGS, refit, jnp.zeros(count, jnp.float32))
 
-    coefficients = jnp.zeros((len(sample.values), len(degrees)), jnp.float32)
-    return coefficients.at[:, :count].set(jax.vmap(channel)(sample.values, partners.values)) if count else coefficients
+    return jax.vmap(channel)(sample.values, partners.values) if count else jnp.zeros((len(sample.values), 0))
