@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mrfjax.core import grid
+from mrfjax.core.grid import trailing
 from mrfjax.energies.labelwise import total
 from mrfjax.segmentation.em.algebra import dot, least_squares, ratio
 from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE, outlier_distance
@@ -27,43 +28,52 @@ def interior(agreement: Float[Array, "K N"]) -> Float[Array, "K N"]:
 
 def restored(problem: Problem, design: Design, state: State) -> tuple[State, Float[Array, " C"]]:
     """The state with its borders judged, and the variance of the white noise."""
-    agreement, fences, flat = _survey(problem, design, state)
-    patches = Patches.of(problem, state.values, fences, np.float32(np.inf), flat)
-    gradual, emphasis, blur = _judge(problem, design, state, agreement, patches)
+    agreement, inliers, flat, residuals = _survey(problem, design, state)
+    patches, of_residuals = (
+        Patches.of(problem, values, inliers, np.float32(np.inf), flat) for values in (state.values, residuals)
+    )
+    gradual, emphasis, blur = _judge(problem, design, state, agreement, patches, of_residuals)
     values = patches.filtered(state.values, jnp.where(gradual, patches.fit(emphasis, blur), 0))
     return state._replace(values=values, partial_volume=gradual), patches.noise
 
 
 @jax.jit
-def _survey(problem: Problem, design: Design, state: State) -> tuple[Array, Float[Array, "2 C"], Float[Array, " N"]]:
-    """The neighbours' agreement, the extreme values that any class explains, and how far each site is interior."""
+def _survey(problem: Problem, design: Design, state: State) -> tuple[Array, Array, Array, Array]:
+    """The neighbours' agreement, the sites that are no outliers, how far each is interior, and the residual image."""
     classes, bias, prior = state.model
     agreement = problem.sites.take(prior.agreement(state.probabilities, problem.mask))
     reach = jnp.sqrt(outlier_distance(len(state.values)) * jnp.diagonal(classes.covariances, axis1=1, axis2=2))
     field = jnp.where(problem.sites.weight[None] > 0, dot(bias.coefficients, design.terms), 0)
     low, high = (classes.means - reach).min(0)[:, None], (classes.means + reach).max(0)[:, None]
-    fences = jnp.stack([bias.add(low, field).min(1), bias.add(high, field).max(1)])
-    return agreement, fences, total(interior(agreement)) * design.flatness
+    low, high = (trailing(end, state.values.ndim) for end in (bias.add(low, field).min(1), bias.add(high, field).max(1)))
+    inliers = problem.mask & ((state.values >= low) & (state.values <= high)).all(0)
+    fitted = total(trailing(classes.means, state.values.ndim + 1) * state.probabilities[:, None])
+    residuals = state.model.corrected(design, state.values) - fitted
+    return agreement, inliers, total(interior(agreement)) * design.flatness, residuals
 
 
 @jax.jit
-def _judge(problem: Problem, design: Design, state: State, agreement: Array, patches: Patches) -> tuple[Array, ...]:
+def _judge(
+    problem: Problem, design: Design, state: State, agreement: Array, patches: Patches, of_residuals: Patches
+) -> tuple[Array, ...]:
     """Borders are gradual if a linear filter predicts a site from its neighbours better than the MRF does.
 
+    The MRF's guess is a class, plus what the neighbours' residuals tell of correlated noise.
     The other results are for the filter: where it matters, and the blur that it should undo.
     """
     sites, model, means = problem.sites, state.model, state.model.classes.means.T
     values = model.corrected_sample(design, sites.take(state.values))
-    misses = values - dot(means, model.prior.conditional(agreement))
-    potts_error = ratio(dot(misses**2, patches.weight), patches.weight.sum())
-    gradual = jnp.log((patches.prediction_error() + LEAST_VARIANCE) / (potts_error + LEAST_VARIANCE)).sum() < 0
+    probabilities = sites.take(state.probabilities)
+    by_mrf = dot(means, probabilities - model.prior.conditional(agreement)) + of_residuals.misses()
+    errors = dot(jnp.stack([patches.misses(), by_mrf]) ** 2 + LEAST_VARIANCE, patches.weight)
+    gradual = jnp.log(ratio(*errors)).sum() < 0
     gradual = unless_given(gradual, problem.given.partial_volume) > 0
 
     # Blur pulls a value towards its neighbours' classes, by some multiple of the second difference along each axis.
     ndim = problem.mask.ndim
     changes, _ = sites.differences(state.probabilities, grid.ball(1, ndim, centre=False), problem.mask)
     pulls = jnp.tensordot(means, changes[:, :ndim] + changes[:, ndim:][:, ::-1], 1, precision="highest")
-    residuals = values - dot(means, sites.take(state.probabilities))
+    residuals = values - dot(means, probabilities)
     blur = jax.vmap(least_squares, (0, 0, None))(pulls, residuals, patches.weight)
 
     at_border = 1 - total(ratio(agreement, total(agreement)[None]) ** 2)

@@ -19,11 +19,11 @@ from mrfjax.segmentation.em.bias import Bias
 from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE
 from mrfjax.segmentation.em.inputs import COMMON, MOST_OUTLIERS
 
+DISTANT = 1.5 * COMMON
+"""Short of this value, only a speck can be an outlier, so a tail of the common values asks for a class."""
+
 # Outliers are spread evenly over three times the common range.
 _OUTLIER_RANGE = 6 * COMMON
-# Short of this value, only a speck can be an outlier. Past it, a site's say in the score falls steeply, down to a tenth,
-# so that a class among the common values goes first.
-_DISTANT, _LEAST_SAY = 1.5 * COMMON, 0.1
 # No place all but forbids a class: its share there is at least this part of its share overall.
 _LEAST_TREND = 0.05
 # A class's trends are halved if it has this many sites for each term. The filter makes neighbours repeat each other.
@@ -36,11 +36,13 @@ _PERSISTENCES = np.array([0, 0.5, 0.75, 0.9, 0.97, 0.99], np.float32)
 _CORRELATIONS = np.array([0, 0.25, 0.45, 0.6, 0.72, 0.82, 0.9, 0.95], np.float32)
 # The score's priors were set on generated scenes and harmed brains, in nats for each site, where a real class or field
 # gains several tenths. A class that cannot be told from the others by value has a cost, and another times its share.
-_OVERLAP_COST, _OVERLAP_COST_PER_SHARE = 0.15, 1.0
+_OVERLAP_COST, _OVERLAP_COST_PER_SHARE = 0.05, 1.1
 # The cost of a class whose sites may as well be mixed.
 _MIXED_COST = 0.015
 # The cost of a field that varies as much as the image.
 _FIELD_COST = 0.3
+# Past this value a site's say falls steeply, down to a tenth, so that a class among the common values goes first.
+_FULL_SAY, _LEAST_SAY = 1.3 * COMMON, 0.1
 
 
 class Sample(NamedTuple):
@@ -98,7 +100,7 @@ class Mixture(NamedTuple):
         mixed = _gaussian_costs(total(self.beyond(residuals) * residuals), self.variances)
         mixed += jnp.log1p(widths).sum() - jnp.log1p(-sample.purity)
 
-        distant = (jnp.abs(sample.values) > _DISTANT).any(0)
+        distant = (jnp.abs(sample.values) > DISTANT).any(0)
         outlier = np.float32(len(sample.values) * np.log(_OUTLIER_RANGE))
         outlier -= jnp.log(distant * self.outlier_share + sample.specks + TINY)
         return jnp.concatenate([pure, mixed[None], outlier[None]])
@@ -144,17 +146,19 @@ class Mixture(NamedTuple):
             return sample.purity * kept - total(posterior) * total(their_posterior)
 
         gains = jnp.log1p(_PERSISTENCES[:, None, None] * unfused(jax.vmap(change), _CORRELATIONS)[None])
-        say = sample.weight * jnp.clip(ratio(_DISTANT, jnp.abs(sample.values).max(0)), _LEAST_SAY**0.25, 1) ** 4
+        say = sample.weight * jnp.clip(ratio(_FULL_SAY, jnp.abs(sample.values).max(0)), _LEAST_SAY**0.25, 1) ** 4
         gain = dot(gains, (sample.lag * say[None]).T).max((0, 1)).sum()
         likelihood = ratio(gain - dot(alone, say), say.sum())
+
+        by_value = unfused(Mixture.costs, self._replace(trends=0 * self.trends), sample)
 
         def doubts(rivals: Array) -> Array:
             """The chance that one of a class's sites is a speck, or a rival's."""
             chances = unfused(boltzmann, rivals)[: len(posterior)] * (1 - sample.specks)[None]
             return 1 - ratio(sample.mean(chances * posterior), sample.mean(posterior))
 
-        penalty = dot(_OVERLAP_COST + _OVERLAP_COST_PER_SHARE * self.shares, doubts(costs[:-2]) ** 2)
-        penalty += _MIXED_COST * (doubts(costs[:-1]) ** 2).sum()
+        penalty = dot(_OVERLAP_COST + _OVERLAP_COST_PER_SHARE * self.shares, doubts(by_value[:-2]) ** 2)
+        penalty += _MIXED_COST * (doubts(by_value[:-1]) ** 2).sum()
         penalty += _FIELD_COST * (self.bias.coefficients**2).sum()
         # Without a class, the others and the outliers would take its sites, and its share.
         freed = jnp.log(1 + MOST_OUTLIERS - self.shares) * sample.mean(total(posterior))

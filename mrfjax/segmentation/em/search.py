@@ -1,6 +1,6 @@
 """The search for the best mixture: random swap (Franti, 2018), with a fixed sequence of numbers.
 
-Each round fits a batch of candidates side by side. Half of them redraw one class of the best mixture so far. The
+Each round fits a batch of candidates side by side. Most of them redraw one class of the best mixture so far. The
 others draw all their classes, under a field from the image's gradients.
 """
 
@@ -17,20 +17,20 @@ from mrfjax.energies.labelwise import least, total
 from mrfjax.segmentation.em.algebra import TINY, dot, ratio
 from mrfjax.segmentation.em.bias import STEEPEST, Bias
 from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE
-from mrfjax.segmentation.em.inputs import FENCE, MOST_OUTLIERS
-from mrfjax.segmentation.em.mixture import Mixture, Sample
+from mrfjax.segmentation.em.inputs import MOST_OUTLIERS
+from mrfjax.segmentation.em.mixture import DISTANT, Mixture, Sample
 from mrfjax.segmentation.em.sites import uniform_numbers
 
 # The degree of the field that each round may fit. A supple field can hide a class, so it comes late.
 _DEGREES = (0, 2, np.inf, np.inf)
 # Which class each swap redraws, by rank from the least useful. The first candidate keeps them all, and fits on.
-_SWAPS = (-1, 0, 0, 1, 1, 2)
+_SWAPS, _FRESH = (-1, 0, 0, 0, 1, 1, 1, 2), 4
 _EM_STEPS = 12
 # A later candidate must score this much more than an earlier one, so that rounding picks no winner.
 _MARGIN = 1e-4
-# A site is drawn for a new class as the square of its squared misfit, in local variances, up to this. A cautious draw
-# stops at two sigma, so that it can split a large class.
-_MOST_MISFIT, _SPLITTING_MISFIT = 32.0, 4.0
+# A site is drawn for a new class as the square of its squared misfit, in variances, up to a limit. Draws take three
+# kinds in turn: to split a large class, to find a thin one or a tail, and to find a rare one far out.
+_MOST_MISFITS, _FARTHEST = (4.0, 32.0, 32.0), (DISTANT, DISTANT, np.inf)
 _GEOMETRIC_MEAN_OF_SQUARED_NORMAL = 0.28
 
 
@@ -50,10 +50,10 @@ def search(
     given_means: Float[Array, "K C"],
 ) -> Mixture:
     """The mixture of the best score. `degrees` are the terms', and classes that are `named` start from `means`."""
-    num_classes, num_candidates = len(means), 2 * len(_SWAPS)
+    num_classes, num_candidates = len(means), len(_SWAPS) + _FRESH
 
     def candidate(best: _Fit, round_: Array, number: Array) -> _Fit:
-        fresh, rank = number % 2 == 1, jnp.array(_SWAPS)[number // 2]
+        fresh, rank = number >= len(_SWAPS), jnp.array(_SWAPS + (-1,) * _FRESH)[number]
         ranks = jnp.argsort(jnp.argsort(jnp.where(named, jnp.inf, best.losses)))
         kept = named | ~(fresh | (ranks == rank) | (round_ == 0))
         free = jnp.less_equal(degrees, jnp.array(_DEGREES)[round_])[None]
@@ -85,14 +85,12 @@ def search(
 
 
 def _drawn(sample: Sample, bias: Bias, means: Array, kept: Bool[Array, " K"], serial: Int[Array, ""]) -> Mixture:
-    """A mixture whose other means are drawn from the sample, as in k-means++ (Arthur and Vassilvitskii, 2007).
-
-    Half of the candidates draw as if rare values were common. The cautious ones keep to common values at pure sites.
-    """
+    """A mixture whose other means are drawn from the sample, as in k-means++ (Arthur and Vassilvitskii, 2007)."""
     values, num_classes = bias.remove(sample.values, dot(bias.coefficients, sample.terms)), len(means)
-    cautious = serial // 2 % 2 == 0
-    common = sample.weight * sample.purity * jnp.where((jnp.abs(values) < FENCE).all(0), 1, LEAST_VARIANCE)
-    odds = jnp.where(cautious, common, sample.weight > 0)
+    kind = serial % len(_FARTHEST)
+    # The sample favours rare values, and only a split undoes that.
+    odds = jnp.where(kind == 0, sample.weight * sample.purity, sample.weight > 0)
+    odds *= jnp.where((jnp.abs(values) < jnp.array(_FARTHEST)[kind]).all(0), 1, LEAST_VARIANCE)
 
     def variance_of(squares: Array) -> Array:
         # Outliers hardly move a geometric mean.
@@ -103,7 +101,7 @@ def _drawn(sample: Sample, bias: Bias, means: Array, kept: Bool[Array, " K"], se
 
     def draw(nearest: Array, label: Array) -> tuple[Array, Array]:
         misfits = nearest / variance_of(nearest)
-        ends = jnp.cumsum(odds * (jnp.minimum(misfits, jnp.where(cautious, _SPLITTING_MISFIT, _MOST_MISFIT)) ** 2 + TINY))
+        ends = jnp.cumsum(odds * (jnp.minimum(misfits, jnp.array(_MOST_MISFITS)[kind]) ** 2 + TINY))
         index = jnp.count_nonzero(ends <= uniform_numbers((serial + 1) ** 2 * (label + 1)) * ends[-1])
         mean = jnp.where(kept[label], means[label], values[:, index])
         return jnp.minimum(nearest, squares(mean)), mean

@@ -35,8 +35,7 @@ _GRADIENT_SCALE, _REWEIGHTINGS = 2.5, 4
 def first_state(inputs: Inputs, tolerance: float) -> tuple[Problem, Design, State]:
     problem, values = pose(inputs)
     everywhere = np.ones(problem.sites.weight.shape, np.float32)
-    no_fences = np.array([[-np.inf], [np.inf]], np.float32).repeat(len(values), 1)
-    patches = Patches.of(problem, values, no_fences, np.float32(_REACH), everywhere)
+    patches = Patches.of(problem, values, problem.mask, np.float32(_REACH), everywhere)
     taps = patches.fit(everywhere, np.zeros((len(values), problem.mask.ndim), np.float32))
     design, model, probabilities = _first_model(inputs, problem, patches.filtered(values, taps), patches.coarse_noise)
     return problem, design, State(model, values, probabilities, jnp.bool_(False), jnp.float32(tolerance))

@@ -57,13 +57,12 @@ class Patches(eqx.Module):
     def of(
         problem: Problem,
         values: Float[Array, "C *grid"],
-        fences: Float[ArrayLike, "2 C"],
+        inliers: Bool[Array, "*grid"],
         reach: ArrayLike,
         flat: Float[Array, " N"],
     ) -> "Patches":
-        """Values beyond the `fences` are outliers. `reach` is in sigmas, and noise is measured where it is `flat`."""
-        sites, (low, high) = problem.sites, (trailing(fence, values.ndim) for fence in jnp.asarray(fences))
-        inliers = unfused(lambda: problem.mask & ((values >= low) & (values <= high)).all(0))
+        """`reach` is in sigmas, and noise is measured where it is `flat`."""
+        sites = problem.sites
         weight = sites.weight * sites.take(inliers[None])[0]
         noise, coarse = jnp.minimum(_noise(values, inliers, sites, weight, weight * flat), problem.most_noise[None])
         coarse = jnp.maximum(coarse, noise)
@@ -94,15 +93,14 @@ class Patches(eqx.Module):
 
         return jax.vmap(channel)(self.differences, self.slopes, self.noise, self.coarse_noise, jnp.asarray(blur))
 
-    def prediction_error(self) -> Float[Array, " C"]:
-        """The mean squared error to expect of the best linear guess at a site from its neighbours."""
+    def misses(self) -> Float[Array, "C N"]:
+        """How far each site lies above the best linear guess from its neighbours."""
 
         def channel(differences: Array) -> Array:
             # The guess is the mean of the neighbours, plus contrasts in which the site cancels.
             miss = ratio(differences.sum(0), self.counts.sum(0))
             contrasts = differences - self.counts * miss[None]
-            squares = (miss - dot(least_squares(contrasts, miss, self.weight), contrasts)) ** 2
-            return ratio(dot(self.weight, squares), self.weight.sum() - 2 * len(self.counts))
+            return dot(least_squares(contrasts, miss, self.weight), contrasts) - miss
 
         return jax.vmap(channel)(self.differences)
 
