@@ -25,11 +25,11 @@ from mrfjax.segmentation.em.sites import Sites
 STEEPEST = 0.5
 # No correction divides by less, so that a wild field cannot blow values up.
 _LEAST_GAIN = 0.2
-# The terms of a degree are shrunk to nothing unless they explain this many times what noise would.
-_CAUTION = 5.0
+# The terms of a degree are shrunk to nothing unless they explain this many times what noise would, times the degree:
+# coils give broad fields, and anatomy finer ones. The fit is taken to leave at least this share of the noise.
+_CAUTION, _LEAST_FREEDOM = 2.0, 0.2
 # Blocks along each axis, over which noise is taken to be independent. The default field has about 4 lobes.
 _BLOCKS = 6
-_SCARCE=1
 
 
 class Basis(eqx.Module):
@@ -157,7 +157,7 @@ class Bias(NamedTuple):
 
         # Where a class is scarce, many of its sites are another's noise, and would draw the field towards that class.
         masses = cell_sums(total(members))
-        members *= (ratio(masses, masses.max(1, keepdims=True)).ravel()[cells] ** _SCARCE)[None]
+        members *= ratio(masses, masses.max(1, keepdims=True)).ravel()[cells][None]
         members = ratio(members, members.sum())
         weights = total(members)
 
@@ -168,14 +168,15 @@ class Bias(NamedTuple):
             return (cell_sums(weights * values) ** 2).sum()
 
         # The fit takes up a share of the noise: one cell's worth for each term.
-        freedom = jnp.maximum(1 - cell_variance(jnp.ones_like(weights)) * len(terms), 1 / _CAUTION)
+        freedom = jnp.maximum(1 - cell_variance(jnp.ones_like(weights)) * len(terms), _LEAST_FREEDOM)
+        cautions = _CAUTION * np.float32(basis.degrees)
 
         def channel(lever: Array, target: Array) -> Array:
             design = within_classes(terms * lever[None])
             factor = inverse_cholesky(dot(design * weights[None], design.T))
             effects = dot(factor, dot(design, weights * target))
             noise = cell_variance(target - dot(dot(effects, factor), design)) / freedom
-            kept = jnp.maximum(1 - _CAUTION * ratio(noise, dot(effects**2, peers / peers.sum(0))), 0)
+            kept = jnp.maximum(1 - cautions * ratio(noise, dot(effects**2, peers / peers.sum(0))), 0)
             return dot(effects * kept, factor)
 
         true = classes.means[labels].T

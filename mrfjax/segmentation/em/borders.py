@@ -5,21 +5,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mrfjax.core import grid
 from mrfjax.core.grid import trailing
 from mrfjax.energies.labelwise import total
-from mrfjax.segmentation.em.algebra import dot, least_squares, ratio
+from mrfjax.segmentation.em.algebra import dot, ratio
 from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE, outlier_distance
 from mrfjax.segmentation.em.model import Design, Problem, State, unless_given
 from mrfjax.segmentation.em.wiener import Patches
 
 # Averaging over a voxel blurs a step by an eighth of its second difference. To undo much more would ring.
-_MOST_BLUR = 0.15
+_BLUR = np.float32(1 / 8)
 # Only near a border can the filter change a label, so it is fitted there. Other sites count for this much.
-_INTERIOR_SAY = 0.02
+_INTERIOR_SAY = 0.01
 # A site counts towards its class's interior as the share of its neighbours that agree, to this power. One stranger
-# among six then costs it three quarters of its weight. A class with no interior still has the least share.
-_INTERIOR_POWER, _LEAST_AGREEMENT = 8, 0.02
+# among six then costs it nine tenths of its weight. A class with no interior still has the least share.
+_INTERIOR_POWER, _LEAST_AGREEMENT = 12, 0.05
 
 
 def interior(agreement: Float[Array, "K N"]) -> Float[Array, "K N"]:
@@ -32,8 +31,8 @@ def restored(problem: Problem, design: Design, state: State) -> tuple[State, Flo
     patches, of_residuals = (
         Patches.of(problem, values, inliers, np.float32(np.inf), flat) for values in (state.values, residuals)
     )
-    gradual, emphasis, blur = _judge(problem, design, state, agreement, patches, of_residuals)
-    values = patches.filtered(state.values, jnp.where(gradual, patches.fit(emphasis, blur), 0))
+    gradual, emphasis = _judge(problem, state, agreement, patches, of_residuals)
+    values = patches.filtered(state.values, jnp.where(gradual, patches.fit(emphasis, _BLUR), 0))
     return state._replace(values=values, partial_volume=gradual), patches.noise
 
 
@@ -45,7 +44,9 @@ def _survey(problem: Problem, design: Design, state: State) -> tuple[Array, Arra
     reach = jnp.sqrt(outlier_distance(len(state.values)) * jnp.diagonal(classes.covariances, axis1=1, axis2=2))
     field = jnp.where(problem.sites.weight[None] > 0, dot(bias.coefficients, design.terms), 0)
     low, high = (classes.means - reach).min(0)[:, None], (classes.means + reach).max(0)[:, None]
-    low, high = (trailing(end, state.values.ndim) for end in (bias.add(low, field).min(1), bias.add(high, field).max(1)))
+    low, high = (
+        trailing(end, state.values.ndim) for end in (bias.add(low, field).min(1), bias.add(high, field).max(1))
+    )
     inliers = problem.mask & ((state.values >= low) & (state.values <= high)).all(0)
     fitted = total(trailing(classes.means, state.values.ndim + 1) * state.probabilities[:, None])
     residuals = state.model.corrected(design, state.values) - fitted
@@ -54,27 +55,18 @@ def _survey(problem: Problem, design: Design, state: State) -> tuple[Array, Arra
 
 @jax.jit
 def _judge(
-    problem: Problem, design: Design, state: State, agreement: Array, patches: Patches, of_residuals: Patches
+    problem: Problem, state: State, agreement: Array, patches: Patches, of_residuals: Patches
 ) -> tuple[Array, ...]:
     """Borders are gradual if a linear filter predicts a site from its neighbours better than the MRF does.
 
     The MRF's guess is a class, plus what the neighbours' residuals tell of correlated noise.
-    The other results are for the filter: where it matters, and the blur that it should undo.
+    The other result says where the filter matters.
     """
-    sites, model, means = problem.sites, state.model, state.model.classes.means.T
-    values = model.corrected_sample(design, sites.take(state.values))
-    probabilities = sites.take(state.probabilities)
-    by_mrf = dot(means, probabilities - model.prior.conditional(agreement)) + of_residuals.misses()
+    model, probabilities = state.model, problem.sites.take(state.probabilities)
+    by_mrf = dot(model.classes.means.T, probabilities - model.prior.conditional(agreement)) + of_residuals.misses()
     errors = dot(jnp.stack([patches.misses(), by_mrf]) ** 2 + LEAST_VARIANCE, patches.weight)
     gradual = jnp.log(ratio(*errors)).sum() < 0
     gradual = unless_given(gradual, problem.given.partial_volume) > 0
 
-    # Blur pulls a value towards its neighbours' classes, by some multiple of the second difference along each axis.
-    ndim = problem.mask.ndim
-    changes, _ = sites.differences(state.probabilities, grid.ball(1, ndim, centre=False), problem.mask)
-    pulls = jnp.tensordot(means, changes[:, :ndim] + changes[:, ndim:][:, ::-1], 1, precision="highest")
-    residuals = values - dot(means, probabilities)
-    blur = jax.vmap(least_squares, (0, 0, None))(pulls, residuals, patches.weight)
-
     at_border = 1 - total(ratio(agreement, total(agreement)[None]) ** 2)
-    return gradual, jnp.maximum(at_border, 0) + _INTERIOR_SAY, jnp.clip(blur, 0, _MOST_BLUR)
+    return gradual, jnp.maximum(at_border, 0) + _INTERIOR_SAY

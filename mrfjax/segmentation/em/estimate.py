@@ -140,12 +140,13 @@ def m_step(problem: Problem, design: Design, state: State) -> Model:
             sites.take(model.prior.agreement(state.probabilities, problem.mask)),
         )
     )
+    # Where classes mix, the border between two lies half way, whatever their shares and their spreads.
     prior = model.prior.refit(
         sites,
         probabilities,
         agreement * jnp.where(gradual, _TIMES_HEARD, 1),
         weight=jnp.isnan(given.weight),
-        class_costs=~given.whole_likelihood & (problem.atlas_costs is None),
+        class_costs=~given.whole_likelihood & (problem.atlas_costs is None) & ~gradual,
     )
 
     typicality = model.classes.typicality(model.corrected_sample(design, observed))
@@ -159,6 +160,5 @@ def m_step(problem: Problem, design: Design, state: State) -> Model:
 
     values = model._replace(bias=bias).corrected_sample(design, observed)
     means = unless_given(weighted_means(values, weights, model.classes.means), given.means)
-    # Where classes mix, the border between two lies half way, whatever their spreads.
     covariances = unless_given(weighted_covariances(values, weights, means, shared=gradual), given.covariances)
     return Model(Gaussians(means, covariances), bias, prior)

@@ -36,7 +36,7 @@ def first_state(inputs: Inputs, tolerance: float) -> tuple[Problem, Design, Stat
     problem, values = pose(inputs)
     everywhere = np.ones(problem.sites.weight.shape, np.float32)
     patches = Patches.of(problem, values, problem.mask, np.float32(_REACH), everywhere)
-    taps = patches.fit(everywhere, np.zeros((len(values), problem.mask.ndim), np.float32))
+    taps = patches.fit(everywhere, np.float32(0))
     design, model, probabilities = _first_model(inputs, problem, patches.filtered(values, taps), patches.coarse_noise)
     return problem, design, State(model, values, probabilities, jnp.bool_(False), jnp.float32(tolerance))
 

@@ -76,22 +76,22 @@ class Patches(eqx.Module):
         return Patches(*sums, weight, noise, coarse, reach, inliers)
 
     @jax.jit
-    def fit(self, emphasis: Float[Array, " N"], blur: Float[ArrayLike, "C D"]) -> Float[Array, "C G"]:
-        """The filter for sites weighted so. Along each axis, it undoes `blur` times the second difference.
+    def fit(self, emphasis: Float[Array, " N"], blur: ArrayLike) -> Float[Array, "C G"]:
+        """The filter for sites weighted so. It undoes `blur` times the second difference along each axis.
 
         Correlated noise is met as if the image had as much white noise, which keeps the equations well posed.
         """
         ndim, weights = self.inliers.ndim, self.weight * emphasis
-        nearest = np.float32((_support(ndim)[1][:, None] == np.eye(ndim)).all(-1))
+        nearest = np.float32(_support(ndim)[1].sum(1) == 1)
         totals = dot(self.counts, weights)
         noise_gram = dot(self.counts * weights[None], self.counts.T) + jnp.diag(totals)
 
-        def channel(differences: Array, slopes: Array, noise: Array, coarse: Array, blur: Array) -> Array:
+        def channel(differences: Array, slopes: Array, noise: Array, coarse: Array) -> Array:
             signal = dot(differences * weights[None], differences.T) - noise * noise_gram
             shared_noise = noise * dot(slopes, weights) + (coarse - noise) * totals
-            return solve_normal(signal + coarse * noise_gram, shared_noise - dot(signal, dot(nearest, blur)))
+            return solve_normal(signal + coarse * noise_gram, shared_noise - blur * dot(signal, nearest))
 
-        return jax.vmap(channel)(self.differences, self.slopes, self.noise, self.coarse_noise, jnp.asarray(blur))
+        return jax.vmap(channel)(self.differences, self.slopes, self.noise, self.coarse_noise)
 
     def misses(self) -> Float[Array, "C N"]:
         """How far each site lies above the best linear guess from its neighbours."""
