@@ -14,6 +14,8 @@ from mrfjax.segmentation.em.wiener import Patches
 
 # Averaging over a voxel blurs a step by an eighth of its second difference. To undo much more would ring.
 _BLUR = np.float32(1 / 8)
+# Borders are crisp, however irregular, if a site's own class leaves less than this share of the linear filter's error.
+_LEAST_UNEXPLAINED = 0.1
 # Only near a border can the filter change a label, so it is fitted there. Other sites count for this much.
 _INTERIOR_SAY = 0.01
 # A site counts towards its class's interior as the share of its neighbours that agree, to this power. One stranger
@@ -64,8 +66,9 @@ def _judge(
     """
     model, probabilities = state.model, problem.sites.take(state.probabilities)
     by_mrf = dot(model.classes.means.T, probabilities - model.prior.conditional(agreement)) + of_residuals.misses()
-    errors = dot(jnp.stack([patches.misses(), by_mrf]) ** 2 + LEAST_VARIANCE, patches.weight)
-    gradual = jnp.log(ratio(*errors)).sum() < 0
+    misses = jnp.stack([patches.misses(), by_mrf, of_residuals.misses()])
+    linear, mrf, given_class = jnp.log(dot(misses**2, patches.weight) + LEAST_VARIANCE).mean(1)
+    gradual = (linear < mrf) & (given_class > linear + np.log(_LEAST_UNEXPLAINED))
     gradual = unless_given(gradual, problem.given.partial_volume) > 0
 
     at_border = 1 - total(ratio(agreement, total(agreement)[None]) ** 2)

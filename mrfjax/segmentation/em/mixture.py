@@ -101,8 +101,8 @@ class Mixture(NamedTuple):
         mixed += jnp.log1p(widths).sum() - jnp.log1p(-sample.purity)
 
         distant = (jnp.abs(sample.values) > DISTANT).any(0)
-        outlier = np.float32(len(sample.values) * np.log(_OUTLIER_RANGE))
-        outlier -= jnp.log(distant * self.outlier_share + sample.specks + TINY)
+        outlier = -jnp.log(distant * self.outlier_share + sample.specks + TINY)
+        outlier += len(sample.values) * np.log(_OUTLIER_RANGE)
         return jnp.concatenate([pure, mixed[None], outlier[None]])
 
     def improved(self, sample: Sample, given_means: Float[Array, "K C"]) -> "Mixture":

@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.energies.labelwise import least, total
-from mrfjax.segmentation.em.algebra import TINY, dot, ratio
+from mrfjax.segmentation.em.algebra import TINY, dot
 from mrfjax.segmentation.em.bias import STEEPEST, Bias
 from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE
 from mrfjax.segmentation.em.inputs import MOST_OUTLIERS

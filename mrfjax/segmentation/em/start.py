@@ -28,6 +28,8 @@ _LAGS = (3, 9)
 _PAIRS, _BINS = 4096, 64
 # A site is as likely mixed as pure where its slope is this many times the median's, squared. Few sites are ever sure.
 _STEEP, _LEAST_PURITY, _MOST_PURITY = 6.0, 0.05, 0.999
+# The commonest value, to within this, may be a blank. Its sites weigh at most this share of the others.
+_BLANK, _MOST_BLANK = 0.004, 0.2
 # The regression on gradients takes Geman and McClure's weights, at this many median deviations.
 _GRADIENT_SCALE, _REWEIGHTINGS = 2.5, 4
 
@@ -89,7 +91,8 @@ def _pairs(inputs: Inputs, problem: Problem, denoised: Array) -> tuple[Design, S
     own, theirs, values = slice(len(sites.index)), slice(len(sites.index), None), both.take(denoised)
     changes, known = both.differences(denoised, grid.ball(1, mask.ndim, centre=False), mask)
     slopes = _slopes(changes, known)
-    steepness = slopes / (_STEEP * quantiles(slopes[own], sites.weight, 0.5))
+    weight = _without_blank(values[:, own], sites.weight)
+    steepness = slopes / (_STEEP * quantiles(slopes[own], weight, 0.5))
     purity = _LEAST_PURITY + (_MOST_PURITY - _LEAST_PURITY) / (1 + steepness**3)
     roughness, isolation = _roughness(changes, known)
     flatness = (1 + (roughness[own] / quantiles(roughness[own], sites.weight, 0.5)) ** 2) ** -2
@@ -106,7 +109,17 @@ def _pairs(inputs: Inputs, problem: Problem, denoised: Array) -> tuple[Design, S
         costs = None if atlas_costs is None else atlas_costs[:, part]
         return Sample(values[:, part], purity[part], specks[part], terms[:, part], costs, weight, lag)
 
-    return Design(basis, terms[:, own], flatness), half(own, sites.weight), half(theirs, sites.weight * inside)
+    return Design(basis, terms[:, own], flatness), half(own, weight), half(theirs, weight * inside)
+
+
+def _without_blank(values: Float[Array, "C N"], weight: Float[Array, " N"]) -> Float[Array, " N"]:
+    """Where much of an image is blank or clipped, that says nothing of the noise, and must not shrink the variance."""
+    usual = jax.vmap(quantiles, (0, None, None))(values, weight, np.array([0.1, 0.5, 0.9], np.float32))
+    repeats = (jnp.abs(values[None] - usual.T[..., None]) < _BLANK).all(1)
+    blank = repeats[dot(repeats, weight).argmax()]
+    kept = jnp.minimum(ratio(_MOST_BLANK * dot(weight, ~blank) + 1, dot(weight, blank)), 1)
+    lighter = weight * jnp.where(blank, kept, 1)
+    return lighter * ratio(weight.sum(), lighter.sum())
 
 
 def _slopes(changes: Float[Array, "C 2*D N"], known: Bool[Array, "2*D N"]) -> Float[Array, " N"]:
