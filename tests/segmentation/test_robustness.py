@@ -47,6 +47,28 @@ def test_close_classes_are_parted_before_the_blurred_edge_of_a_distant_one():
     np.testing.assert_allclose(mj.segment(image).means, [100, 112, 170], atol=3)
 
 
+def test_a_thin_class_goes_before_a_lesion_that_is_far_from_all():
+    truth = 1 + (RADIUS > 6) + (RADIUS > 20)
+    odd = np.hypot(*np.ogrid[-8:56, -8:56]) < 4.5
+    image = np.where(odd, 300, ndimage.gaussian_filter(np.array([30.0, 90, 140])[truth - 1], 1)) + 5 * WHITE[0]
+    result = mj.segment(image)
+    assert (result.labels != truth)[~odd].mean() < 0.01 and result.outliers[odd].all()
+
+
+def test_crisp_borders_are_told_under_correlated_noise():
+    truth, noise = 1 + (ndimage.gaussian_filter(WHITE[0], 4) > 0), ndimage.gaussian_filter(WHITE[1], 1)
+    for blur in (0, 1):
+        image = ndimage.gaussian_filter(1.0 * truth, blur) + 0.2 * noise / noise.std()
+        assert mj.segment(image, 2).partial_volume == bool(blur)
+
+
+@pytest.mark.parametrize("air", [-1e4, -1040], ids=["blank", "clipped"])
+def test_a_background_without_noise_takes_one_class(air):
+    truth = 1 + (RADIUS < 16) + (RADIUS < 11)
+    image = np.maximum(np.array([air, -100, 40])[truth - 1] + 12 * WHITE[0], -1024)
+    assert error(mj.segment(image, 3, "none"), truth) < 0.002
+
+
 def test_fractions_are_those_of_a_finer_grid():
     depth = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(256, 256)), 8)
     fine = np.eye(3)[np.digitize(depth, np.quantile(depth, [0.25, 0.65]))]
@@ -99,7 +121,8 @@ def test_a_ramp_or_quiet_air_is_no_surround():
 
 def test_generated_scenes_do_nearly_as_well_as_with_the_true_parameters():
     scenes = [segment_scenes.scene(seed, (64, 64), 2 + seed % 2) for seed in range(500, 520)]
-    assert sum(segment_scenes.passes(*segment_scenes.errors(scene)) for scene in scenes) >= 16
+    missed = [scene.settings for scene in scenes if not segment_scenes.passes(*segment_scenes.errors(scene))]
+    assert len(missed) <= 1, missed
 
 
 def test_one_step_of_em_ends():

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from mrfjax import ICM, CrossEntropy, TiledCrossEntropy, phantoms
+from mrfjax import ICM, CrossEntropy, GraphCut, TiledCrossEntropy, phantoms
 from mrfjax.core.loop import Status
 from mrfjax.io import Image
 from mrfjax.segmentation.pipeline import segment
@@ -130,9 +130,11 @@ def test_tiny_grids_and_extreme_class_counts(image, num_classes, expected):
 def test_three_slices_are_a_volume_and_spacing_uncouples_them():
     truth = np.asarray(phantoms.bars((8, 9, 3), 1))
     image = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
-    options = {"means": [0, 1], "sigma": 2, "weight": 3}
+    options = {"means": [0, 1], "sigma": 0.5, "weight": 3}
     np.testing.assert_array_equal(segment(image, 2, spacing=(1, 1, 20), **options).labels, truth + 1)
-    assert len(np.unique(segment(image, 2, **options).labels)) == 1
+    # Mean field moves a site at a time, so it leaves a whole slice only where the evidence for that is faint.
+    for merging in ({"sigma": 2}, {"solver": GraphCut()}):
+        assert len(np.unique(segment(image, 2, **options | merging).labels)) == 1
 
 
 def test_a_key_decides_the_samples_but_not_the_class_order(plain):

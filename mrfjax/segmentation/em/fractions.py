@@ -7,13 +7,13 @@ Gage, 1993). The neighbours say how likely each of these is, and the fractions a
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from mrfjax.core.grid import trailing
 from mrfjax.core.xla import unfused
 from mrfjax.energies.labelwise import least, likeliest, pick, total
 from mrfjax.segmentation.em.algebra import ratio
-from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE, outlier_distance
+from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE, Gaussians, outlier_distance
 from mrfjax.segmentation.em.model import Design, Model, Problem, State
 
 # The prior odds that a site is mixed with a class, against pure: for a class that all its neighbours have, and for one
@@ -23,35 +23,50 @@ _ODDS_BESIDE, _ODDS_APART = 6.0, 0.02
 _TAIL = 3.0
 
 
-def unmix(problem: Problem, design: Design, state: State) -> tuple[Float[Array, "K *grid"], Bool[Array, "*grid"]]:
-    """The fractions and the outliers. Where borders are crisp, the fractions are the probabilities."""
-    classes, prior, mask = state.model.classes, state.model.prior, problem.mask
-    values = unfused(Model.corrected, state.model, design, state.values)
-    distances = unfused(classes.distances, values)
+def unmix(
+    problem: Problem, design: Design, state: State, order: Int[Array, " K"]
+) -> tuple[Float[Array, "*grid K"], Bool[Array, "*grid"]]:
+    """The fractions of the classes in this order, and the outliers. With crisp borders they are the probabilities."""
+    classes, mask = state.model.classes, problem.mask
 
-    def crisp() -> tuple[Array, Array]:
-        return state.probabilities, least(distances.__getitem__, len(distances))
+    def part(values: Array, probabilities: Array, agreement: Array) -> tuple[Array, Array]:
+        distances = unfused(classes.distances, values)
+        fractions, misses = lax.cond(
+            state.partial_volume,
+            lambda: _mixed(classes, distances, probabilities, agreement),
+            lambda: (probabilities, least(distances.__getitem__, len(distances))),
+        )
+        return jnp.moveaxis(fractions[order], 0, -1), misses > outlier_distance(len(values))
 
-    def gradual() -> tuple[Array, Array]:
-        labels = unfused(likeliest, state.probabilities)
-        own = unfused(pick, distances, labels)[None]
-        # In units of sigma: how long the ramp to each other class is, and how far along it the site lies.
-        squares = pick(classes.distances(classes.means.T).T, jnp.broadcast_to(labels, distances.shape))
-        lengths = jnp.sqrt(squares + LEAST_VARIANCE)
-        along = (own + squares - distances) / (2 * lengths)
-        evidence, shares = _ramp(along, lengths)
+    arrays = (
+        unfused(Model.corrected, state.model, design, state.values),
+        state.probabilities,
+        unfused(state.model.prior.agreement, state.probabilities, mask),
+    )
+    if mask.ndim < 3:
+        fractions, outliers = part(*arrays)
+    else:
+        # A plane at a time, since a dozen arrays of K values for each site would double EM's memory.
+        fractions, outliers = lax.map(lambda plane: part(*(each[:, plane] for each in arrays)), jnp.arange(len(mask)))
+    return jnp.where(mask[..., None], fractions, 0), mask & outliers
 
-        is_own = labels[None] == trailing(jnp.arange(len(distances), dtype=labels.dtype), distances.ndim)
-        prior_odds = _ODDS_APART + _ODDS_BESIDE * unfused(prior.agreement, state.probabilities, mask)
-        odds, shares = unfused(lambda: (jnp.where(is_own, 0, prior_odds * evidence), shares))
-        others = odds * shares * unfused(lambda: 1 / (1 + total(odds)))[None]
-        fractions = jnp.where(is_own, 1 - unfused(total, others)[None], others)
-        nearest = jnp.clip(along, 0, lengths)
-        misses = own + nearest * (nearest - 2 * along)
-        return jnp.where(mask[None], fractions, 0), least(misses.__getitem__, len(misses))
 
-    fractions, misses = lax.cond(state.partial_volume, gradual, crisp)
-    return fractions, mask & (misses > outlier_distance(len(values)))
+def _mixed(classes: Gaussians, distances: Array, probabilities: Array, agreement: Array) -> tuple[Array, Array]:
+    """The fractions, and the squared distance to the nearest ramp from the site's own class to another."""
+    labels = unfused(likeliest, probabilities)
+    own = unfused(pick, distances, labels)[None]
+    # In units of sigma: how long the ramp to each other class is, and how far along it the site lies.
+    squares = pick(classes.distances(classes.means.T).T, jnp.broadcast_to(labels, distances.shape))
+    lengths = jnp.sqrt(squares + LEAST_VARIANCE)
+    along = (own + squares - distances) / (2 * lengths)
+    evidence, shares = _ramp(along, lengths)
+
+    is_own = labels[None] == trailing(jnp.arange(len(distances), dtype=labels.dtype), distances.ndim)
+    odds, shares = unfused(lambda: (jnp.where(is_own, 0, (_ODDS_APART + _ODDS_BESIDE * agreement) * evidence), shares))
+    others = odds * shares * unfused(lambda: 1 / (1 + total(odds)))[None]
+    nearest = jnp.clip(along, 0, lengths)
+    misses = own + nearest * (nearest - 2 * along)
+    return jnp.where(is_own, 1 - unfused(total, others)[None], others), least(misses.__getitem__, len(misses))
 
 
 def _ramp(along: Array, lengths: Array) -> tuple[Array, Array]:

@@ -73,6 +73,7 @@ class Mixture(NamedTuple):
     """The shares vary over the image as smoothly as the field can, or it would gain by standing in for a class."""
     bias: Bias
 
+    @jax.jit
     def residuals(self, sample: Sample) -> Float[Array, "K C N"]:
         field = dot(self.bias.coefficients, sample.terms)
         return sample.values[None] - self.bias.add(self.means.T[:, :, None], field[:, None]).swapaxes(0, 1)
@@ -85,6 +86,7 @@ class Mixture(NamedTuple):
         )
         return darkest & (residuals < 0) | brightest & (residuals > 0)
 
+    @jax.jit
     def costs(self, sample: Sample) -> Float[Array, "K+2 N"]:
         """The negative log of each class's share times its density, then the same for mixed sites and for outliers."""
         residuals = self.residuals(sample)
@@ -165,6 +167,7 @@ class Mixture(NamedTuple):
         return likelihood - penalty, freed - ratio(dot(jnp.log(1 + MOST_OUTLIERS - posterior), say), say.sum())
 
 
+@jax.jit
 def _gaussian_costs(residuals: Float[Array, "... C N"], variances: Float[Array, " C"]) -> Float[Array, "... N"]:
     squares = (residuals[..., channel, :] ** 2 / variance for channel, variance in enumerate(variances))
     return (sum(squares) + jnp.log(2 * np.pi * variances).sum()) / 2

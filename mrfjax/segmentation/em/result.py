@@ -137,8 +137,7 @@ def _corrected(ending: _Ending) -> Array:
 
 @jax.jit
 def _unmixed(ending: _Ending) -> tuple[Array, Array]:
-    fractions, outliers = unmix(ending.problem, ending.design, ending.state)
-    return jnp.moveaxis(fractions[ending.order], 0, -1), outliers
+    return unmix(ending.problem, ending.design, ending.state, ending.order)
 
 
 @jax.jit

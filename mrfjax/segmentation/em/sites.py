@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
@@ -81,6 +82,7 @@ class Sites(eqx.Module):
         return ratio(dot(values, self.weight), self.weight.sum())
 
 
+@jax.jit
 def quantiles(values: Float[Array, " N"], weights: Float[Array, " N"], levels: ArrayLike) -> Array:
     """The least values at or below which these shares of the weight lie."""
     order = jnp.argsort(values)
