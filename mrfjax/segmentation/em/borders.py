@@ -12,8 +12,8 @@ from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE, outlier_distance
 from mrfjax.segmentation.em.model import Design, Problem, State, unless_given
 from mrfjax.segmentation.em.wiener import Patches
 
-# Averaging over a voxel blurs a step by an eighth of its second difference. To undo much more would ring.
-_BLUR = np.float32(1 / 8)
+# Averaging over a voxel blurs a step by an eighth of its second difference. To undo all of that rings on sharp scans.
+_BLUR = np.float32(0.1)
 # Borders are crisp, however irregular, if a site's own class leaves less than this share of the linear filter's error.
 _LEAST_UNEXPLAINED = 0.1
 # Only near a border can the filter change a label, so it is fitted there. Other sites count for this much.

@@ -35,6 +35,8 @@ _ROUGH_TOLERANCE, _MOST_ROUGH_STEPS = 3e-2, 10
 _CRISP_TOLERANCE, _FILTERED_TOLERANCE = 2e-3, 6e-3
 # The filter has already consulted the neighbours, so the prior hears them a second time, and at half weight.
 _TIMES_HEARD = 2
+# What a site on a gradual border counts for in its class's mean, beside a flat one.
+_EDGE_SAY = 1e-4
 
 
 @with_progress_bar
@@ -159,6 +161,8 @@ def m_step(problem: Problem, design: Design, state: State) -> Model:
     bias = model.bias.refit(design.basis, design.terms, observed, model.classes, members, free_means=free_means)
 
     values = model._replace(bias=bias).corrected_sample(design, observed)
-    means = unless_given(weighted_means(values, weights, model.classes.means), given.means)
+    # Mixed sites would draw the means together.
+    plateaus = jnp.where(gradual, design.flatness**2 + _EDGE_SAY, 1)
+    means = unless_given(weighted_means(values, weights * plateaus[None], model.classes.means), given.means)
     covariances = unless_given(weighted_covariances(values, weights, means, shared=gradual), given.covariances)
     return Model(Gaussians(means, covariances), bias, prior)
