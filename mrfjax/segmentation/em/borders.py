@@ -27,7 +27,9 @@ def interior(agreement: Float[Array, "K N"]) -> Float[Array, "K N"]:
     return jnp.maximum(agreement, _LEAST_AGREEMENT) ** _INTERIOR_POWER
 
 
-def restored(problem: Problem, design: Design, state: State) -> tuple[State, Float[Array, " C"]]:
+def restored(
+    problem: Problem, design: Design, state: State, pure: Float[Array, "K C C"]
+) -> tuple[State, Float[Array, " C"]]:
     """The state with its borders judged, and the variance of the white noise."""
     agreement, inliers, flat, residuals = _survey(problem, design, state)
     patches, of_residuals = (
@@ -35,7 +37,10 @@ def restored(problem: Problem, design: Design, state: State) -> tuple[State, Flo
     )
     gradual, emphasis = _judge(problem, state, agreement, patches, of_residuals)
     values = patches.filtered(state.values, jnp.where(gradual, patches.fit(emphasis, _BLUR), 0))
-    return state._replace(values=values, partial_volume=gradual), patches.noise
+    # Noise and mixed sites have widened the classes. With the `pure` covariances, a lesion close by is an outlier.
+    classes = state.model.classes
+    model = state.model._replace(classes=classes._replace(covariances=jnp.where(gradual, pure, classes.covariances)))
+    return state._replace(model=model, values=values, partial_volume=gradual), patches.noise
 
 
 @jax.jit

@@ -36,7 +36,7 @@ _CRISP_TOLERANCE, _FILTERED_TOLERANCE = 2e-3, 6e-3
 # The filter has already consulted the neighbours, so the prior hears them a second time, and at half weight.
 _TIMES_HEARD = 2
 # What a site on a gradual border counts for in its class's mean, beside a flat one.
-_EDGE_SAY = 1e-4
+_EDGE_SAY = 0.15
 
 
 @with_progress_bar
@@ -95,13 +95,13 @@ def estimate(
 
 def _run(inputs: Inputs, max_steps: int, progress: Progress | None) -> Estimate:
     # The parts are separate programs, so that each runs while the next is being traced.
-    problem, design, state = start.first_state(inputs, _ROUGH_TOLERANCE)
+    problem, design, state, pure = start.first_state(inputs, _ROUGH_TOLERANCE)
 
     def run(iterate: Iterate, limit: int) -> Iterate:
         return loop.run(functools.partial(_advance, problem, design, np.int32(limit)), iterate, max_steps, progress)
 
     rough = run(Iterate.first(state), min(_MOST_ROUGH_STEPS, max_steps // 2))
-    state, noise = borders.restored(problem, design, rough.state)
+    state, noise = borders.restored(problem, design, rough.state, pure)
     tolerance = jnp.where(state.partial_volume, _FILTERED_TOLERANCE, np.float32(_CRISP_TOLERANCE))
     state = state._replace(tolerance=tolerance)
     last = run(Iterate.first(state)._replace(num_steps=rough.num_steps), max_steps)

@@ -34,17 +34,19 @@ _BLANK, _MOST_BLANK = 0.004, 0.2
 _GRADIENT_SCALE, _REWEIGHTINGS = 2.5, 4
 
 
-def first_state(inputs: Inputs, tolerance: float) -> tuple[Problem, Design, State]:
+def first_state(inputs: Inputs, tolerance: float) -> tuple[Problem, Design, State, Float[Array, "K C C"]]:
+    """The last result is the covariance of the pure sites, once they are denoised."""
     problem, values = pose(inputs)
     everywhere = np.ones(problem.sites.weight.shape, np.float32)
     patches = Patches.of(problem, values, problem.mask, np.float32(_REACH), everywhere)
     taps = patches.fit(everywhere, np.float32(0))
-    design, model, probabilities = _first_model(inputs, problem, patches.filtered(values, taps), patches.coarse_noise)
-    return problem, design, State(model, values, probabilities, jnp.bool_(False), jnp.float32(tolerance))
+    denoised = patches.filtered(values, taps)
+    design, model, probabilities, pure = _first_model(inputs, problem, denoised, patches.coarse_noise)
+    return problem, design, State(model, values, probabilities, jnp.bool_(False), jnp.float32(tolerance)), pure
 
 
 @jax.jit
-def _first_model(inputs: Inputs, problem: Problem, denoised: Array, noise: Array) -> tuple[Design, Model, Array]:
+def _first_model(inputs: Inputs, problem: Problem, denoised: Array, noise: Array) -> tuple[Design, Model, Array, Array]:
     design, sample, partners = _pairs(inputs, problem, denoised)
     degrees = design.basis.degrees
     means = given_means = jnp.asarray(problem.given.means)
@@ -76,7 +78,7 @@ def _first_model(inputs: Inputs, problem: Problem, denoised: Array, noise: Array
     mixture = Model(classes(pure), best.bias, prior._replace(class_costs=class_costs))
     probabilities = boltzmann(unfused(Model.unary, mixture, problem, design, denoised))
     model = Model(classes(spreads), best.bias, prior)
-    return design, model, jnp.where(problem.mask[None], probabilities, 0)
+    return design, model, jnp.where(problem.mask[None], probabilities, 0), mixture.classes.covariances
 
 
 def _pairs(inputs: Inputs, problem: Problem, denoised: Array) -> tuple[Design, Sample, Sample]:
