@@ -31,6 +31,8 @@ _NEARBY, _MOST_FLUID_BY_WHITE = 3.0, 0.6
 _MOST_FLAT_CM2, _MM2_PER_CM2 = 65.0, 100
 # A brain is about 1.4 times as long as it is high, and one hemisphere over twice as long as it is wide.
 _MOST_ELONGATION = 1.9
+# Of the brain. Less than this is lost in the difference between two scans of one head.
+_MOST_UNCOVERED = 0.005
 
 
 class Measures(NamedTuple):
@@ -54,7 +56,9 @@ class Measures(NamedTuple):
         return Measures(csf, grey, white, csf + grey + white, noise, contrast, outliers)
 
 
-def flags(measures: Measures, labels: np.ndarray, spacing: Sequence[float], num_channels: int = 1) -> list[str]:
+def flags(
+    measures: Measures, labels: np.ndarray, spacing: Sequence[float], num_channels: int = 1, uncovered: float = 0
+) -> list[str]:
     """Each check that fails, as a short name and what was measured. `labels` are those of the brain's box."""
     tissue = measures.grey_ml + measures.white_ml
     white, fluid = measures.white_ml / (tissue or 1), measures.csf_ml / measures.total_ml
@@ -64,6 +68,8 @@ def flags(measures: Measures, labels: np.ndarray, spacing: Sequence[float], num_
         "order: the brightest tissue lies beside fluid, as in a FLAIR": _fluid_by_white(labels, spacing)
         <= _MOST_FLUID_BY_WHITE,
         f"view: the brain is cut off, across {flat:.0f} cm²": flat <= _MOST_FLAT_CM2,
+        f"coverage: a channel has no data in {uncovered:.1%} of the brain, which the volumes lack": uncovered
+        <= _MOST_UNCOVERED,
         f"size: {tissue:.0f} ml of grey and white matter is no whole human brain": _within(tissue, _TISSUE_ML),
         f"shape: the mask is {elongation:.1f} times as long as it is thick": elongation <= _MOST_ELONGATION,
         f"surface: {bare:.0%} of it is white matter, so the brain is cut off or the scan is no T1": bare <= _MOST_BARE,

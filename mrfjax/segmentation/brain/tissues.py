@@ -13,7 +13,7 @@ from mrfjax.core.summary import summary
 from mrfjax.core.values import as_mask
 from mrfjax.segmentation import checks
 from mrfjax.segmentation.brain import gain, plausibility
-from mrfjax.segmentation.brain.coarse import Grids, bounds, filled
+from mrfjax.segmentation.brain.coarse import STEP, Grids, blur, bounds, filled
 from mrfjax.segmentation.brain.extraction import extract
 from mrfjax.segmentation.brain.head import Head, coarse_signal
 from mrfjax.segmentation.pipeline import segment
@@ -28,6 +28,8 @@ _GAIN_LEFT = 0.25
 _DEEPEST, _BELOW_FLUID = 3.5, 0.9
 # Halfway from fluid to cortex, a voxel of the T1 is more fluid than tissue.
 _HALF_FLUID = 0.5
+# A coarse voxel that draws more than this share of its value from where a channel has no data would bend its gain.
+_MOST_MISSING = 0.01
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,6 +41,7 @@ class Brain:
     box: tuple[slice, ...]
     """Where the brain lies on the scan's grid."""
     _grids: Grids = dataclasses.field(repr=False)
+    _uncovered: float = dataclasses.field(repr=False)
 
     def __repr__(self) -> str:
         return summary(self, "labels", "measures", "flags")
@@ -77,7 +80,9 @@ class Brain:
     def flags(self) -> list[str]:
         """Each reason to doubt the result. There is none for a plausible brain."""
         found = self.segmentation
-        return plausibility.flags(self.measures, found.labels, self._grids.spacing, found.means.shape[1])
+        return plausibility.flags(
+            self.measures, found.labels, self._grids.spacing, found.means.shape[1], self._uncovered
+        )
 
 
 @with_progress_bar
@@ -96,6 +101,7 @@ def segment_brain(
         spacing: The size of a voxel along each axis, in millimetres.
         mask: Non-zero in the brain. By default it is that of `find_brain`.
         channel_axis: The axis that holds the T1 first, and then registered scans such as a T2 or FLAIR.
+            Where one of those is NaN or padded with 0, the brain is left out, and flagged.
         progress: As for `segment`.
 
     Raises:
@@ -114,22 +120,31 @@ def segment_brain(
     levelled, whites = _levelled(channels, head, box)
     inside = inside[box] if mask is not None else _without_bone(inside[box], levelled, whites, head)
     levelled[~inside] = 0
+    uncovered = np.count_nonzero(np.isnan(levelled[..., 1:]).any(axis=-1)) / np.count_nonzero(inside)
     found = segment(levelled, _NUM_TISSUES, inside, head.grids.spacing, channel_axis=-1, progress=progress)
-    return Brain(found, box, head.grids)
+    return Brain(found, box, head.grids, float(uncovered))
 
 
 def _levelled(channels: np.ndarray, head: Head, box: tuple[slice, ...]) -> tuple[np.ndarray, list[float]]:
     """The brain without a black level, a strong gain or very dark values, and white matter's value in each channel."""
     white, contrast, levelled, whites = head.white, 1 - head.white.grey, [], []
     for index, values in enumerate(np.moveaxis(channels, -1, 0)):
-        black, level = head.black, white.level
+        black, level, core = head.black, white.level, white.core
         if index:
+            # Zeros that reach the grid's edge are padding. Others are only dark.
+            known = np.isfinite(values)
+            known &= filled(known & (values != 0))
+            core = core & (blur(head.grids.down(~known), STEP / 2) < _MOST_MISSING)
+            if not core.any():
+                raise ValueError(f"channel {index + 1} is 0 or NaN in the brain; expected a scan registered to the T1")
             black, signal = coarse_signal(values, head.grids, None)
-            level = gain.fit_level(gain.logarithm(signal), white.core)
-        usual, spread = np.median(level[white.core]), np.log(level[white.core]).std()
+            level = gain.fit_level(gain.logarithm(signal), core)
+        usual, spread = np.median(level[core]), np.log(level[core]).std()
         strength = 1 - _GAIN_LEFT * contrast / spread if spread > _GAIN_LEFT * contrast else 0
         flat = np.subtract(values[box], black, dtype=float) / head.grids.up((level / usual) ** strength, box)
-        if not index:
+        if index:
+            flat[~known[box]] = np.nan
+        else:
             flat = np.maximum(flat, usual * min(1 - _DEEPEST * contrast, _BELOW_FLUID * white.fluid))
         levelled.append(flat)
         whites.append(float(usual))

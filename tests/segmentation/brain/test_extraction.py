@@ -83,6 +83,20 @@ def test_a_channel_with_bright_fluid_takes_bone_out_of_the_mask():
         assert kept[brain].all() and heads.dice(kept, expected) > 0.999
 
 
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_a_channel_is_levelled_and_flagged_where_it_has_data_for_part_of_the_brain(fill, monkeypatch):
+    brain = (LABELS > 0) & (LABELS < heads.BONE)
+    channels = np.stack([SCAN, heads.scan(LABELS, heads.T2)], axis=-1)
+    cut = int(np.quantile(np.nonzero(brain)[2], 0.25))
+    channels[:, :, :cut, 1] = fill
+    monkeypatch.setattr(tissues, "segment", lambda levelled, *_, **__: levelled)
+    found = tissues.segment_brain(channels, (3, 3, 3), brain, channel_axis=-1)
+    white = found.segmentation[..., 1][LABELS[found.box] == heads.WHITE]
+    assert np.nanstd(white) < 1.1 * channels[:, :, cut:, 1][LABELS[:, :, cut:] == heads.WHITE].std()
+    assert found._uncovered == pytest.approx(brain[:, :, :cut].sum() / brain.sum())
+    assert plausibility.flags(FINE, BRAIN, (3, 3, 3), 2, found._uncovered)[0].startswith("coverage")
+
+
 FINE = plausibility.Measures(200, 700, 500, 1400, noise=0.03, contrast=0.3, outliers=0.001)
 BRAIN = np.where(LABELS < heads.BONE, LABELS, 0)
 
