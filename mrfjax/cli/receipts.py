@@ -27,6 +27,16 @@ def fingerprint(files: Iterable[Path], settings: object = None) -> str:
     return hashlib.sha256(repr((version("mrfjax"), settings, states)).encode()).hexdigest()
 
 
+def digest(path: Path) -> str:
+    """It changes only with the bytes of an image's files, so it survives a move or a copy."""
+    whole = hashlib.sha256()
+    with blaming(path, "read the image"):
+        for part in files_of(path):
+            with part.open("rb") as file:
+                whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """Nothing if the file is missing or damaged, which only means that the work is done again."""
     with contextlib.suppress(OSError, ValueError):

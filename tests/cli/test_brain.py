@@ -83,10 +83,51 @@ def t2_brain():
     return tissues.segment_brain(heads.scan(LABELS, heads.T2), (3, 3, 3), ndimage.binary_erosion(INSIDE))
 
 
-def test_a_rerun_does_only_what_is_out_of_date(mrfjax, monkeypatch, t2_brain):
+@pytest.fixture
+def calls(monkeypatch, t2_brain):
     calls = []
     monkeypatch.setattr(tissues, "segment_brain", lambda **given: calls.append(given) or t2_brain)
+    return calls
 
+
+def test_a_name_passes_only_to_the_same_scan(mrfjax, calls):
+    touch("anna/t1.nii", "bob/t1.nii")
+    save_nifti("anna/t1.nii", np.uint8(INSIDE), UPRIGHT)
+    save_nifti("bob/t1.nii", LABELS, UPRIGHT)
+    mrfjax("brain anna/t1.nii -o out")
+    Path("anna").rename("moved")
+    mrfjax("brain bob/t1.nii -o out")
+    mrfjax("brain moved/t1.nii -o out")
+    assert {name: Path(row["source"]).parent.name for name, row in table().items()} == {"t1": "moved", "bob_t1": "bob"}
+    assert len(calls) == 2
+
+
+def test_an_edit_and_a_failure_are_kept(mrfjax, calls):
+    for name in ("a.nii", "b.nii"):
+        save_nifti(name, np.uint8(INSIDE), UPRIGHT)
+    mrfjax("brain a.nii b.nii -o out")
+    labels = Path("out/a_dseg.nii.gz")
+    labels.write_bytes(b"edited")
+    os.utime("a.nii", (0, 0))
+    Path("out/a_contours.jpg").unlink()
+    for _ in range(2):
+        mrfjax("brain a.nii -o out", fails="--redo")
+    assert labels.read_bytes() == b"edited"
+    mrfjax("brain a.nii -o out --redo")
+    assert labels.read_bytes() != b"edited"
+
+    Path("a.nii").rename("whole.nii")
+    Path("a.nii").write_text("damaged")
+    mrfjax("brain a.nii -o out", fails="cannot read")
+    mrfjax("brain b.nii -o out")
+    assert table()["a"]["flags"].startswith("failed: cannot read") and not table()["a"]["total_ml"]
+    Path("whole.nii").replace("a.nii")
+    mrfjax("brain a.nii -o out")
+    mrfjax("brain b.nii -o out")
+    assert table()["a"]["total_ml"] and len(calls) == 3
+
+
+def test_a_rerun_does_only_what_is_out_of_date(mrfjax, calls):
     def runs(line):
         calls.clear()
         mrfjax(f"brain {line} -o out")
@@ -115,23 +156,30 @@ def test_a_rerun_does_only_what_is_out_of_date(mrfjax, monkeypatch, t2_brain):
     mrfjax("brain missing.nii -o out", fails="missing.nii: cannot read")
 
 
-def test_scans_are_found_and_get_distinct_names(tmp_path, monkeypatch):
+def test_scans_are_found_and_get_distinct_names(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
-    def names(*arguments, earlier=None):
-        return [scan.name for scan in cohort.find_scans([*map(Path, arguments)], earlier or {})]
+    def names(*arguments, earlier=None, options=()):
+        return [scan.name for scan in cohort.find_scans([*map(Path, arguments)], earlier or {}, options)]
 
     touch("bids/sub-1/anat/sub-1_T1w.nii.gz", "bids/sub-1/anat/sub-1_T2w.nii.gz", "bids/sub-1/func/sub-1_bold.nii")
     touch("bids/sub-2/ses-a/anat/sub-2_ses-a_T1w.nii", "bids/derivatives/sub-1/anat/sub-1_desc-preproc_T1w.nii")
+    touch("bids/sub-1/anat/sub-1_T1w.nii.gz.bak", "bids/sub-3/anat/sub-3_T2w.nii")
     assert names("bids") == ["sub-1", "sub-2_ses-a"] and names("bids/sub-2") == ["sub-2_ses-a"]
+    assert "no T1w scan in sub-3" in capsys.readouterr().err
+
+    touch(*(f"words/p/{name}.nii" for name in ("patient1_flair", "REST1", "patient1_t1", "sT1W", "3dt1")))
+    assert set(names("words")) == {"p_patient1_t1", "p_sT1W", "p_3dt1"}
+    touch("flat/a.nii", "flat/a_T2w.nii", "flat/flair.nii", "flat/masks/a.nii")
+    assert names("flat", options=["flat/masks", "flat/flair.nii", "{folder}/{name}_T2w.nii"]) == ["a"]
 
     touch("in/x.nii", "in/X.mgz", "in/x_dseg.nii.gz", "in/photo.png", "in/a/t1.nii", "in/a/labels.nii", "in/b/v/t1.nii")
     save_series(Path("in/b/dicom"), np.ones((2, 2, 2)))
     Path("in/b/loop").symlink_to("..")
     assert names("in", "in/x.nii") == ["X", "x_2", "a_t1", "b_dicom", "b_v_t1"]
     assert names("in/a/t1.nii", "in/b/v/t1.nii") == ["a_t1", "v_t1"]
-    earlier = {"t1": cohort.place(Path("in/a/t1.nii")), "x": Path("moved/x.nii")}
-    assert names("in/b/v/t1.nii", "in/a/t1.nii", "in/x.nii", earlier=earlier) == ["v_t1", "t1", "x"]
+    earlier = {"t1": (cohort.place(Path("in/a/t1.nii")), ""), "x": (Path("moved/x.nii"), "of another scan")}
+    assert names("in/b/v/t1.nii", "in/a/t1.nii", "in/x.nii", earlier=earlier) == ["v_t1", "t1", "in_x"]
 
 
 def test_a_whole_head_is_told_from_a_brain():

@@ -1,6 +1,7 @@
 """Which scans the arguments of `mrfjax brain` stand for, their names, and the files that go with each."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from mrfjax.cli.companions import Companions
 from mrfjax.cli.paths import folded
+from mrfjax.cli.receipts import digest
 from mrfjax.cli.terminal import tell
 from mrfjax.io import folders
 from mrfjax.io.formats import input_format, split_name
@@ -17,7 +19,8 @@ from mrfjax.io.image import FileError, blaming
 
 _BIDS_T1 = "sub-*_T1w.nii*"
 _BIDS_FOLDERS = "anat", "ses-*/anat", "sub-*/anat", "sub-*/ses-*/anat"
-_T1_NAME = re.compile(r"t1(?!\d)|mp-?rage|spgr|bravo", re.IGNORECASE)
+# The t1 must start a word, as in anna_t1, 3dt1 and sT1W, and not in patient1.
+_T1_NAME = re.compile(r"((?<![a-z])t|3dt|(?-i:[a-z]T))1(?!\d)|mp-?rage|spgr|bravo", re.IGNORECASE)
 _OWN_OUTPUT = re.compile(r"_(dseg|probseg|desc-brain_mask|desc-corrected_T1w)\.nii\.gz$")
 
 
@@ -28,16 +31,30 @@ class Scan:
     """What its outputs' names start with."""
 
 
-def find_scans(arguments: Sequence[Path], earlier: Mapping[str, Path]) -> list[Scan]:
-    """Each scan once. `earlier` has the names that the output folder holds, which stay with their sources."""
+Earlier = Mapping[str, tuple[Path, str]]
+"""The names that the output folder holds, each with its source and that source's digest."""
+
+
+def find_scans(arguments: Sequence[Path], earlier: Earlier, options: Sequence[str] = ()) -> list[Scan]:
+    """Each scan once. What `options`, those of masks and channels, give is no scan, though it lies among them."""
     found: dict[Path, tuple[Path, int]] = {}
+    given = {Path(option).resolve() for option in options if not is_pattern(option)}
     for argument in arguments:
-        paths = _in_folder(argument) if folders.is_collection(argument) else [argument]
+        paths = _in_folder(argument, given) if folders.is_collection(argument) else [argument]
         for path in paths:
             depth = 1 if path == argument or path.match(_BIDS_T1) else len(path.relative_to(argument).parts)
             found.setdefault(place(path), (path, depth))
-    names = _distinct_names({source: depth for source, (_, depth) in found.items()}, earlier)
-    return [Scan(path, names[source]) for source, (path, _) in found.items()]
+    kept = _kept_names([*found], earlier)
+
+    def named() -> list[Scan]:
+        names = _distinct_names({source: depth for source, (_, depth) in found.items()}, kept, [*earlier])
+        return [Scan(path, names[source]) for source, (path, _) in found.items()]
+
+    # A pattern gives its files only once the scans have names.
+    for scan, pattern in itertools.product(named(), filter(is_pattern, options)):
+        if (file := file_for(scan, pattern)) and place(file) not in map(place, (scan.path, *arguments)):
+            found.pop(place(file), None)
+    return named()
 
 
 def place(path: Path) -> Path:
@@ -46,10 +63,18 @@ def place(path: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def _in_folder(folder: Path, given: set[Path]) -> list[Path]:
+    """The folder's scans, without the `given` files and subfolders."""
+    given = given - {folder.resolve(), *folder.resolve().parents}
     with blaming(folder, "list the folder"):
         bids = sorted(path for where in _BIDS_FOLDERS for path in folder.glob(f"{where}/{_BIDS_T1}"))
-        scans = [path for path in bids if not _OWN_OUTPUT.search(path.name)] or list(_walk(folder, set()))
+        bids = [path for path in bids if path.name.endswith((".nii", ".nii.gz")) and not _OWN_OUTPUT.search(path.name)]
+        subjects = set(filter(Path.is_dir, folder.glob("sub-*"))) - {above for path in bids for above in path.parents}
+        if bids and subjects:
+            tell("note", f"{folder}: no T1w scan in {', '.join(sorted(subject.name for subject in subjects))}")
+        scans = [
+            path for path in bids or _walk(folder, set()) if given.isdisjoint([path.resolve(), *place(path).parents])
+        ]
     if not scans:
         raise FileError(f"{folder}: the folder holds no scans; expected volumes, DICOM folders or a BIDS tree")
     return scans
@@ -78,16 +103,29 @@ def _stem(path: Path) -> str:
     return stem.removesuffix("_T1w") if path.match(_BIDS_T1) else stem
 
 
-def _distinct_names(depths: Mapping[Path, int], earlier: Mapping[str, Path]) -> dict[Path, str]:
+def _kept_names(sources: Sequence[Path], earlier: Earlier) -> dict[Path, str]:
+    """A name stays with its source. If that is gone, it passes only to a scan with the same content."""
+    kept = {source: name for name, (source, _) in earlier.items()}
+    gone = collections.defaultdict(list)
+    for name, (source, content) in sorted(earlier.items()):
+        if source not in sources and not source.exists():
+            gone[content].append(name)
+    for source in sources:
+        # A scan that cannot be read fails later, on its own.
+        with contextlib.suppress(FileError):
+            if source not in kept and any(gone.values()) and (names := gone[digest(source)]):
+                kept[source] = names.pop(0)
+    return kept
+
+
+def _distinct_names(depths: Mapping[Path, int], kept: Mapping[Path, str], used: Sequence[str]) -> dict[Path, str]:
     """A scan's stem after as many of its folders' names as tell it from the others."""
 
     def name(source: Path, depth: int) -> str:
         parts = [*source.parts[1:-1], _stem(source)]
         return "_".join(parts[-depth:])
 
-    # A name whose source is gone is free again: the cohort has moved.
-    kept = {source: name for name, source in earlier.items() if source.exists()}
-    taken, names = set(map(folded, kept.values())), {source: kept[source] for source in depths if source in kept}
+    taken, names = set(map(folded, used)), {source: kept[source] for source in depths if source in kept}
     waiting = {source: depth for source, depth in depths.items() if source not in kept}
     while waiting:
         # Folders cannot part two formats of one file, which count once here and get numbers.

@@ -19,7 +19,7 @@ from mrfjax.cli.brain.cohort import Scan, place
 from mrfjax.cli.brain.contours import save_contours
 from mrfjax.cli.companions import Companions
 from mrfjax.cli.paths import make_folder
-from mrfjax.cli.receipts import read_json
+from mrfjax.cli.receipts import digest, read_json
 from mrfjax.cli.terminal import naming
 from mrfjax.io.image import blaming
 from mrfjax.io.tables import write_text
@@ -40,6 +40,15 @@ class Record:
     flags: list[str]
     measures: dict[str, float] = dataclasses.field(default_factory=dict)
     fingerprint: str = ""
+    content: str = ""
+    """The source's digest."""
+    outputs: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The digest of each file as it was written."""
+    failure: str = ""
+    """Why the latest run failed. The rest is then of an earlier run."""
+
+    def reported(self) -> "Record":
+        return Record(self.source, [f"failed: {self.failure}"]) if self.failure else self
 
     def volumes(self) -> str:
         return "CSF {csf_ml:.1f} ml, grey {grey_ml:.1f} ml, white {white_ml:.1f} ml".format_map(self.measures)
@@ -58,17 +67,34 @@ class Files:
     def all(self) -> list[Path]:
         return [self.labels, self.lookup, self.mask, *self.fractions, self.corrected, self.contours, self.record]
 
+    def refuse_edited(self, record: Record) -> None:
+        for path in filter(_has_content, self.all()):
+            if path.name in record.outputs and digest(path) != record.outputs[path.name]:
+                raise io.FileError(
+                    f"{path}: this is out of date, but was changed after it was written, so it is kept; "
+                    "move it away, or run this scan with --redo to replace it"
+                )
+
+    def amend(self, **changes: str) -> None:
+        """Change fields of the stored record, if there is one."""
+        if (stored := read_json(self.record)) and stored | changes != stored:
+            write_text(self.record, json.dumps(stored | changes, indent=2) + "\n")
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
 
 def finished(folder: Path) -> dict[str, Record]:
-    """The record of each name that has all its files. A record is written last, so they are of one run."""
+    """The record of each name. A record is written last, so its files are of one run."""
     records = {}
     for path in folder.glob(f"*{_RECORD}"):
         name, stored = path.name.removesuffix(_RECORD), read_json(path)
-        fields = [field.name for field in dataclasses.fields(Record)]
-        if set(fields) <= stored.keys():
-            record = Record(*(stored[field] for field in fields))
-            whole = all(file.is_file() and file.stat().st_size for file in Files(folder, name).all())
-            records[name] = record if whole else Record(record.source, ["failed: some of its files are missing"])
+        if {"source", "flags", "measures"} <= stored.keys():
+            if not all(map(_has_content, Files(folder, name).all())):
+                stored |= {"fingerprint": "", "failure": "some of its files are missing"}
+            fields = stored.keys() & {field.name for field in dataclasses.fields(Record)}
+            records[name] = Record(**{field: stored[field] for field in fields})
     return records
 
 
@@ -98,7 +124,7 @@ class Job:
         with naming(self.scan.path):
             brain = segment_brain(spacing=spacing.tolist(), channel_axis=-1, **self.arrays)
         _return_free_memory()
-        record = Record(str(place(self.scan.path)), brain.flags, brain.measures._asdict(), fingerprint)
+        source, content = str(place(self.scan.path)), digest(self.scan.path)
 
         make_folder(files.record.parent)
         with blaming(files.record, "write"):
@@ -111,6 +137,8 @@ class Job:
         save_contours(files.contours, self.upright, brain.labels)
         rows = (f"{index}\t{name}\t{short}\n" for index, (short, name) in enumerate(TISSUES.items(), 1))
         write_text(files.lookup, "index\tname\tabbreviation\n" + "".join(rows))
+        outputs = {path.name: digest(path) for path in files.all() if path != files.record}
+        record = Record(source, brain.flags, brain.measures._asdict(), fingerprint, content, outputs)
         described = dataclasses.asdict(record) | {
             "version": version("mrfjax"),
             "mask": self.companions.mask and str(place(self.companions.mask)),
