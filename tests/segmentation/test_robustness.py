@@ -33,6 +33,18 @@ def test_a_small_class_goes_before_a_split_of_the_noise(noise):
     assert error(result, truth) == 0 and not result.outliers[truth == 3].any()
 
 
+@pytest.mark.parametrize("radius", [2, 3, 4])
+def test_a_rare_class_goes_before_a_few_sites_in_the_tail_of_a_large_one(radius):
+    truth = 1 + (RADIUS < 25) + (np.hypot(*np.ogrid[-25:39, -30:34]) < radius)
+    assert all(error(mj.segment(np.array([-1000, 40, 900])[truth - 1] + 15 * noise), truth) == 0 for noise in WHITE)
+
+
+def test_a_rare_class_does_not_drift_onto_the_blurred_border_of_two_others():
+    truth = 1 + (RADIUS < 25) + (np.hypot(*np.ogrid[-25:39, -30:34]) < 3)
+    result = mj.segment(ndimage.gaussian_filter(np.array([0.0, 1, 3])[truth - 1], 1) + 0.1 * WHITE[0])
+    assert error(result, truth) < 0.01
+
+
 @pytest.mark.parametrize("noise", WHITE, ids=lambda _: "")
 def test_correlated_noise_is_not_taken_for_a_field(noise):
     truth, noise = 1 + (RADIUS < 18), ndimage.gaussian_filter(noise, 1.5)

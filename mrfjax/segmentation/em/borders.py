@@ -13,7 +13,8 @@ from mrfjax.segmentation.em.model import Design, Problem, State, unless_given
 from mrfjax.segmentation.em.wiener import Patches
 
 # Averaging over a voxel blurs a step by an eighth of its second difference. To undo all of that rings on sharp scans.
-_BLUR = np.float32(0.1)
+# Labels follow the noise, and so hide about half of the blur.
+_MOST_BLUR, _BLUR_SEEN = 0.1, 0.5
 # Borders are crisp, however irregular, if a site's own class leaves less than this share of the linear filter's error.
 _LEAST_UNEXPLAINED = 0.1
 # Only near a border can the filter change a label, so it is fitted there. Other sites count for this much.
@@ -35,8 +36,8 @@ def restored(
     patches, of_residuals = (
         Patches.of(problem, values, inliers, np.float32(np.inf), flat) for values in (state.values, residuals)
     )
-    gradual, emphasis = _judge(problem, state, agreement, patches, of_residuals)
-    values = patches.filtered(state.values, jnp.where(gradual, patches.fit(emphasis, _BLUR), 0))
+    gradual, emphasis, blur = _judge(problem, state, agreement, residuals, patches, of_residuals)
+    values = patches.filtered(state.values, jnp.where(gradual, patches.fit(emphasis, blur), 0))
     # Noise and mixed sites have widened the classes. With the `pure` covariances, a lesion close by is an outlier.
     classes = state.model.classes
     model = state.model._replace(classes=classes._replace(covariances=jnp.where(gradual, pure, classes.covariances)))
@@ -62,12 +63,12 @@ def _survey(problem: Problem, design: Design, state: State) -> tuple[Array, Arra
 
 @jax.jit
 def _judge(
-    problem: Problem, state: State, agreement: Array, patches: Patches, of_residuals: Patches
+    problem: Problem, state: State, agreement: Array, residuals: Array, patches: Patches, of_residuals: Patches
 ) -> tuple[Array, ...]:
     """Borders are gradual if a linear filter predicts a site from its neighbours better than the MRF does.
 
     The MRF's guess is a class, plus what the neighbours' residuals tell of correlated noise.
-    The other result says where the filter matters.
+    The other results are for the filter: where it matters, and the blur that it should undo.
     """
     model, probabilities = state.model, problem.sites.take(state.probabilities)
     by_mrf = dot(model.classes.means.T, probabilities - model.prior.conditional(agreement)) + of_residuals.misses()
@@ -76,5 +77,8 @@ def _judge(
     gradual = (linear < mrf) & (given_class > linear + np.log(_LEAST_UNEXPLAINED))
     gradual = unless_given(gradual, problem.given.partial_volume) > 0
 
-    at_border = 1 - total(ratio(agreement, total(agreement)[None]) ** 2)
-    return gradual, jnp.maximum(at_border, 0) + _INTERIOR_SAY
+    # Blur pulls a value towards its neighbours' classes, by some multiple of the second differences.
+    shares = ratio(agreement, total(agreement)[None])
+    pulls = 2 * problem.mask.ndim * dot(model.classes.means.T, shares - probabilities)
+    blur = ratio(*dot(total(pulls[:, None] * jnp.stack([problem.sites.take(residuals), pulls], 1)), patches.weight))
+    return gradual, jnp.maximum(1 - total(shares**2), 0) + _INTERIOR_SAY, jnp.clip(blur / _BLUR_SEEN, 0, _MOST_BLUR)

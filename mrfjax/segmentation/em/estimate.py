@@ -30,8 +30,9 @@ from mrfjax.solvers.mean_field import mean_field_sweep
 # Van Leemput et al.'s degree.
 _BIAS_DEGREE = 4
 # EM has converged when less than this share of every class moves in a step. Before the borders are judged, it need
-# only come close, and for no more than these steps. After the filter, little is left for the prior to do.
-_ROUGH_TOLERANCE, _MOST_ROUGH_STEPS = 3e-2, 10
+# only come close, and for no more than these steps, or a rare class would widen to take in the mixed sites.
+# After the filter, little is left for the prior to do.
+_ROUGH_TOLERANCE, _MOST_ROUGH_STEPS = 3e-2, 3
 _CRISP_TOLERANCE, _FILTERED_TOLERANCE = 2e-3, 6e-3
 # The filter has already consulted the neighbours, so the prior hears them a second time, and at half weight.
 _TIMES_HEARD = 2

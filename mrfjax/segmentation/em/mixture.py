@@ -38,7 +38,7 @@ _CORRELATIONS = np.array([0, 0.25, 0.45, 0.6, 0.72, 0.82, 0.9, 0.95], np.float32
 # gains several tenths. A class that cannot be told from the others by value has a cost, and another times its share.
 _OVERLAP_COST, _OVERLAP_COST_PER_SHARE = 0.05, 1.1
 # The cost of a class whose sites may as well be mixed.
-_MIXED_COST = 0.015
+_MIXED_COST = 0.025
 # The cost of a field that varies as much as the image.
 _FIELD_COST = 0.3
 # Past this value a site's say falls steeply, down to a tenth, so that a class among the common values goes first.
@@ -128,7 +128,9 @@ class Mixture(NamedTuple):
         bias = self.bias.improved(sample.terms, sample.values, true, heard / variances[:, None])
         return Mixture(means, variances, shares, outlier_share, trends, bias)
 
-    def score(self, sample: Sample, partners: Sample) -> tuple[Float[Array, ""], Float[Array, " K"]]:
+    def score(
+        self, sample: Sample, partners: Sample, noise: Float[Array, " C"]
+    ) -> tuple[Float[Array, ""], Float[Array, " K"]]:
         """The mean log likelihood of a site's value given its partner's, with priors; and what each class adds.
 
         The pair is a step of a Markov chain that keeps its class with some chance, and then has correlated noise.
@@ -152,15 +154,16 @@ class Mixture(NamedTuple):
         gain = dot(gains, (sample.lag * say[None]).T).max((0, 1)).sum()
         likelihood = ratio(gain - dot(alone, say), say.sum())
 
-        by_value = unfused(Mixture.costs, self._replace(trends=0 * self.trends), sample)
+        def doubts(variances: Array, rivals: slice) -> Array:
+            """The squared chance that one of a class's sites is a speck, or by its value a rival's."""
+            by_value = unfused(Mixture.costs, self._replace(variances=variances, trends=0 * self.trends), sample)
+            chances = unfused(boltzmann, by_value[rivals])[: len(posterior)] * (1 - sample.specks)[None]
+            return (1 - ratio(sample.mean(chances * posterior), sample.mean(posterior))) ** 2
 
-        def doubts(rivals: Array) -> Array:
-            """The chance that one of a class's sites is a speck, or a rival's."""
-            chances = unfused(boltzmann, rivals)[: len(posterior)] * (1 - sample.specks)[None]
-            return 1 - ratio(sample.mean(chances * posterior), sample.mean(posterior))
-
-        penalty = dot(_OVERLAP_COST + _OVERLAP_COST_PER_SHARE * self.shares, doubts(by_value[:-2]) ** 2)
-        penalty += _MIXED_COST * (doubts(by_value[:-1]) ** 2).sum()
+        # The filter leaves heavy tails, which pass for a small class unless that must stand out from the raw `noise`.
+        penalty = _OVERLAP_COST * doubts(self.variances + noise, np.s_[:-2]).sum()
+        penalty += _OVERLAP_COST_PER_SHARE * dot(self.shares, doubts(self.variances, np.s_[:-2]))
+        penalty += _MIXED_COST * doubts(self.variances, np.s_[:-1]).sum()
         penalty += _FIELD_COST * (self.bias.coefficients**2).sum()
         # Without a class, the others and the outliers would take its sites, and its share.
         freed = jnp.log(1 + MOST_OUTLIERS - self.shares) * sample.mean(total(posterior))

@@ -24,8 +24,9 @@ _PAIRS, _BINS = 4096, 64
 _STEEP, _LEAST_PURITY, _MOST_PURITY = 6.0, 0.05, 0.999
 # These powers keep noise pure, and a line, whose isolation is a half, from being specks.
 _STEEP_POWER, _ISOLATION_POWER = 3, 4
-# The commonest value, to within this, may be a blank. Its sites weigh at most this share of the others.
-_BLANK, _MOST_BLANK = 0.004, 0.2
+# The commonest value, to within this, may be a blank. Its sites are lightened to this share of the others, but keep
+# enough of their weight to hold a class where they are nearly all.
+_BLANK, _MOST_BLANK, _LEAST_KEPT = 0.004, 0.2, 0.02
 
 
 def sample_pairs(inputs: Inputs, problem: Problem, denoised: Array) -> tuple[Design, Sample, Sample]:
@@ -66,7 +67,7 @@ def _without_blank(values: Float[Array, "C N"], weight: Float[Array, " N"]) -> F
     usual = jax.vmap(quantiles, (0, None, None))(values, weight, np.array([0.1, 0.5, 0.9], np.float32))
     repeats = (jnp.abs(values[None] - usual.T[..., None]) < _BLANK).all(1)
     blank = repeats[dot(repeats, weight).argmax()]
-    kept = jnp.minimum(ratio(_MOST_BLANK * dot(weight, ~blank) + 1, dot(weight, blank)), 1)
+    kept = jnp.clip(ratio(_MOST_BLANK * dot(weight, ~blank), dot(weight, blank)), _LEAST_KEPT, 1)
     lighter = weight * jnp.where(blank, kept, 1)
     return lighter * ratio(weight.sum(), lighter.sum())
 

@@ -43,6 +43,7 @@ class _Fit(NamedTuple):
 def search(
     sample: Sample,
     partners: Sample,
+    noise: Float[Array, " C"],
     degrees: np.ndarray,
     gradient_field: Float[Array, "C B"],
     means: Float[Array, "K C"],
@@ -67,7 +68,7 @@ def search(
             return new._replace(bias=Bias(jnp.where(free, new.bias.coefficients, field), new.bias.slope))
 
         mixture = lax.fori_loop(0, _EM_STEPS, step, mixture)
-        return _Fit(mixture, *mixture.score(sample, partners))
+        return _Fit(mixture, *mixture.score(sample, partners, noise))
 
     def play(best: _Fit, round_: Array) -> tuple[_Fit, None]:
         fits = jax.vmap(functools.partial(candidate, best, round_))(jnp.arange(num_candidates))

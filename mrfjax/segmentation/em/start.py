@@ -49,7 +49,7 @@ def _first_model(inputs: Inputs, problem: Problem, denoised: Array, noise: Array
         means, named = unless_given(hinted, means), named | (hints.max(1) > 0)
 
     gradient_field = _field_from_gradients(sample, partners)
-    best = search(*thinned(sample, partners), degrees, gradient_field, means, named, given_means)
+    best = search(*thinned(sample, partners), noise, degrees, gradient_field, means, named, given_means)
 
     # Classes that nothing names take the remaining numbers, by ascending mean.
     ascending = jnp.argsort(jnp.where(named, jnp.inf, best.means[:, 0]))
