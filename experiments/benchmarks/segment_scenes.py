@@ -2,7 +2,7 @@
 
 scripts/env python -m mrfjax.experiments.benchmarks.segment_scenes
 
-A scene is passed if the error is at most 1.5 times that with the true parameters, plus one point. Seeds below 1,000
+A scene is passed if the error is at most 1.5 times that with the true parameters, plus one point. Seeds below 2,000
 are for development, and the report takes others.
 """
 
@@ -117,7 +117,7 @@ def passes(error: float, known: float) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=1000, help="the first seed")
+    parser.add_argument("--first", type=int, default=2000, help="the first seed")
     parser.add_argument("--count", type=int, default=200)
     arguments = parser.parse_args()
 
