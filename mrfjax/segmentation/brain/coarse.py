@@ -100,9 +100,3 @@ def piece(region: np.ndarray, anchor: np.ndarray) -> np.ndarray:
     """The connected part of a region that holds the most of `anchor`; nothing if none holds any."""
     parts, _ = ndimage.label(region)
     return region & (parts == np.bincount(parts[anchor & region], minlength=1).argmax())
-
-
-def filled(region: np.ndarray) -> np.ndarray:
-    """The region with its holes. Labelling the outside is several times as fast as SciPy's flood."""
-    parts, _ = ndimage.label(np.pad(~region, 1, constant_values=True))
-    return parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]

@@ -16,9 +16,10 @@ from scipy import ndimage
 from mrfjax.energies.mrf import MRF
 from mrfjax.energies.pairwise import Potts
 from mrfjax.segmentation import checks
-from mrfjax.segmentation.brain.coarse import STEP, blur, bounds, closing, distance_to, filled, piece
+from mrfjax.segmentation.brain.coarse import STEP, blur, bounds, closing, distance_to, piece
 from mrfjax.segmentation.brain.head import Head
 from mrfjax.segmentation.foreground import Foreground
+from mrfjax.segmentation.surround import fill_holes
 from mrfjax.solvers.graph_cut.graph_cut import GraphCut
 from mrfjax.solvers.solve import solve
 
@@ -106,7 +107,7 @@ def _cut(head: Head) -> np.ndarray:
     tissue = np.zeros_like(head.white.core)
     tissue[box] = np.asarray(kept)[tuple(map(slice, values.shape))]
     tissue &= blur(tissue, _CORD_SIGMA) > _CORD_SHARE * blur(np.ones_like(tissue), _CORD_SIGMA)
-    return filled(piece(tissue, head.white.core))
+    return fill_holes(piece(tissue, head.white.core))
 
 
 @jax.jit
@@ -126,5 +127,5 @@ def _with_fluid(head: Head, tissue: np.ndarray, envelope: np.ndarray) -> np.ndar
     fluid = (head.grids.up(envelope, box) > _RIM_BORDER) & (values < head.white.between(_BRIGHTEST_FLUID))
     is_other = (values < head.white.fluid - _BONE) | (values > _FAT[1])
     mask = np.zeros(head.grids.shape, bool)
-    mask[box] = filled(piece((core | fluid) & ~is_other, core))
+    mask[box] = fill_holes(piece((core | fluid) & ~is_other, core))
     return mask

@@ -13,11 +13,12 @@ from mrfjax.core.summary import summary
 from mrfjax.core.values import as_mask
 from mrfjax.segmentation import checks
 from mrfjax.segmentation.brain import gain, plausibility
-from mrfjax.segmentation.brain.coarse import STEP, Grids, blur, bounds, filled
+from mrfjax.segmentation.brain.coarse import STEP, Grids, blur, bounds
 from mrfjax.segmentation.brain.extraction import extract
 from mrfjax.segmentation.brain.head import Head, coarse_signal
 from mrfjax.segmentation.pipeline import segment
 from mrfjax.segmentation.result import Segmentation
+from mrfjax.segmentation.surround import fill_holes
 
 _NUM_TISSUES = 3
 # EM fits a mild gain better than white matter alone can show it, but cannot start under a surface coil's. So it is
@@ -133,7 +134,7 @@ def _levelled(channels: np.ndarray, head: Head, box: tuple[slice, ...]) -> tuple
         if index:
             # Zeros that reach the grid's edge are padding. Others are only dark.
             known = np.isfinite(values)
-            known &= filled(known & (values != 0))
+            known &= fill_holes(known & (values != 0))
             core = core & (blur(head.grids.down(~known), STEP / 2) < _MOST_MISSING)
             if not core.any():
                 raise ValueError(f"channel {index + 1} is 0 or NaN in the brain; expected a scan registered to the T1")
@@ -156,5 +157,5 @@ def _without_bone(inside: np.ndarray, levelled: np.ndarray, whites: list[float],
     dark = inside & (levelled[..., 0] < whites[0] * head.white.between(_HALF_FLUID))
     for values, white in zip(np.moveaxis(levelled, -1, 0)[1:], whites[1:], strict=True):
         if np.count_nonzero(dark & (values > white)) > np.count_nonzero(dark) / 2:
-            inside = inside & filled(inside & ~(dark & (values < white)))
+            inside = inside & fill_holes(inside & ~(dark & (values < white)))
     return inside

@@ -18,6 +18,7 @@ from mrfjax.segmentation.em.algebra import TINY, dot, ratio
 from mrfjax.segmentation.em.bias import Bias
 from mrfjax.segmentation.em.gaussians import LEAST_VARIANCE
 from mrfjax.segmentation.em.inputs import COMMON, MOST_OUTLIERS
+from mrfjax.segmentation.em.model import unless_given
 
 DISTANT = 1.5 * COMMON
 """Short of this value, only a speck can be an outlier, so a tail of the common values asks for a class."""
@@ -120,7 +121,7 @@ class Mixture(NamedTuple):
         members = unfused(lambda: pure[:, None] + mixed[None, None] * self.beyond(residuals))
         mass = members.sum(2)
         means = self.means + ratio((members * residuals).sum(2), mass + _INERTIA * counts.sum())
-        means = jnp.where(jnp.isnan(given_means), means, given_means)
+        means = unless_given(means, given_means)
         variances = ratio((members * residuals**2).sum((0, 2)), mass.sum(0)) + LEAST_VARIANCE
 
         heard = total(members)

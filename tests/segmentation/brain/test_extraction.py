@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 import mrfjax as mj
 from mrfjax.segmentation.brain import coarse, plausibility, tissues
 from mrfjax.segmentation.brain.head import Head
+from mrfjax.segmentation.surround import fill_holes
 from tests.segmentation.brain import heads
 
 LABELS = heads.anatomy()
@@ -65,7 +66,7 @@ def test_the_coarse_grids_fast_paths_match_scipy():
     np.testing.assert_allclose(
         coarse.blur(values, 15), ndimage.gaussian_filter(values, 7.5, mode="constant"), rtol=2e-3
     )
-    assert (coarse.filled(values > 0.3) == ndimage.binary_fill_holes(values > 0.3)).all()
+    assert (fill_holes(values > 0.3) == ndimage.binary_fill_holes(values > 0.3)).all()
     ball = np.linalg.norm(np.indices((5, 5, 5)) - 2, axis=0) <= 2
     closed = ndimage.binary_closing(np.pad(values > 0.95, 3), ball)[3:-3, 3:-3, 3:-3]
     assert (coarse.closing(values > 0.95, 4) == closed).all()
